@@ -1,0 +1,26 @@
+//! The statistics behind joulediff's verdicts. Values go in and values come out: nothing here reads a
+//! clock, a file or a random generator.
+//!
+//! ```
+//! use joulediff_stats::{Change, Method, Verdict};
+//!
+//! // (baseline, variant), one pair for each round.
+//! let rounds = [(10.0, 12.1), (10.4, 12.4), (9.8, 11.8), (10.1, 12.0), (10.2, 12.3)];
+//! let change = Change::of_pairs(rounds, Method::Sequence, 0.05).unwrap();
+//! assert_eq!(change.verdict(0.01), Verdict::More);
+//! assert!(change.interval().unwrap().contains(0.20));
+//! ```
+//!
+//! A figure that the data cannot give is `None`, never zero or NaN.
+
+mod change;
+mod interval;
+mod stopping;
+mod summary;
+mod two_sample;
+
+pub use change::{Change, Verdict};
+pub use interval::{Interval, Method};
+pub use stopping::StoppingRule;
+pub use summary::Summary;
+pub use two_sample::{cliffs_delta, cohens_d, mann_whitney_p, welch_p};

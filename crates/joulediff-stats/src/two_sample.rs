@@ -111,7 +111,7 @@ mod tests {
         // and Cliff's delta from their definitions in NumPy.
         let ramp: Vec<f64> = (0..12).map(f64::from).collect();
         let steeper: Vec<f64> = (0..10).map(|i| f64::from(i) * 1.3 + 2.05).collect();
-        let cases: [(&str, &[f64], &[f64], [f64; 4]); 5] = [
+        let cases: [(_, &[f64], &[f64], _); 5] = [
             (
                 "small",
                 &[1.1, 2.3, 2.9, 4.2, 5.0],

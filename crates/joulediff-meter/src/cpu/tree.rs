@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,13 +13,19 @@ use super::CpuClock;
 /// it waited for. The root must be a subreaper, or orphans leave the tree. It moves in ticks of 10 ms.
 pub struct TreeClock {
     root: u32,
+    /// The `stat` files of the root and then its descendants, kept open because finding them is the costly part.
+    members: Vec<File>,
+    /// `/proc/loadavg` ends in the pid given out last. While that stays the same, the tree has not grown.
+    loadavg: Option<File>,
+    last_pid: Option<String>,
     highest: Duration,
 }
 
 impl TreeClock {
     /// The clock of everything below process `root`, but not of `root` itself.
     pub fn below(root: u32) -> Self {
-        Self { root, highest: Duration::ZERO }
+        let loadavg = File::open("/proc/loadavg").ok();
+        Self { root, members: Vec::new(), loadavg, last_pid: None, highest: Duration::ZERO }
     }
 }
 
@@ -28,16 +35,32 @@ impl CpuClock for TreeClock {
     }
 
     fn read(&mut self) -> io::Result<Duration> {
+        let last_pid =
+            self.loadavg.as_ref().and_then(|file| Some(reread(file)?.rsplit(' ').next()?.to_owned()));
+        if last_pid.is_none() || last_pid != self.last_pid {
+            self.members = vec![open_stat(self.root)?];
+            self.members.extend(descendants(self.root).into_iter().filter_map(|pid| open_stat(pid).ok()));
+            self.last_pid = last_pid;
+        }
         // Parents are read before their children, so one that is reaped meanwhile is missed this once
         // rather than counted twice.
-        let root =
-            Stat::of(self.root).ok_or_else(|| io::Error::other(format!("process {} is gone", self.root)))?;
-        let below = descendants(self.root).into_iter().filter_map(Stat::of);
+        let root = Stat::read(&self.members[0]).ok_or(io::ErrorKind::NotFound)?;
+        let below = self.members[1..].iter().filter_map(Stat::read);
         let ticks = root.reaped_ticks + below.map(|stat| stat.own_ticks + stat.reaped_ticks).sum::<u64>();
         let time = Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32;
         self.highest = self.highest.max(time);
         Ok(self.highest)
     }
+}
+
+fn open_stat(pid: u32) -> io::Result<File> {
+    File::open(format!("/proc/{pid}/stat"))
+}
+
+fn reread(file: &File) -> Option<String> {
+    let mut buffer = [0; 1024];
+    let length = file.read_at(&mut buffer, 0).ok()?;
+    Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
 }
 
 /// The processes below `root` at this moment, parents before their children.
@@ -70,7 +93,7 @@ fn all_by_parent() -> HashMap<u32, Vec<u32>> {
     let mut by_parent: HashMap<u32, Vec<u32>> = HashMap::new();
     for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
         let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
-        if let Some((pid, stat)) = pid.and_then(|pid| Some((pid, Stat::of(pid)?))) {
+        if let Some((pid, stat)) = pid.and_then(|pid| Some((pid, Stat::read(&open_stat(pid).ok()?)?))) {
             by_parent.entry(stat.parent).or_default().push(pid);
         }
     }
@@ -85,10 +108,8 @@ struct Stat {
 }
 
 impl Stat {
-    fn of(pid: u32) -> Option<Self> {
-        let mut buffer = [0; 1024];
-        let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
-        Self::parse(&String::from_utf8_lossy(&buffer[..length]))
+    fn read(file: &File) -> Option<Self> {
+        Self::parse(&reread(file)?)
     }
 
     fn parse(text: &str) -> Option<Self> {

@@ -1,0 +1,5 @@
+//! The kernel's side of sampling (`perf_event_open(2)`). All of the crate's `unsafe` is in `event` and `ring`.
+
+pub(crate) mod event;
+pub(crate) mod record;
+pub(crate) mod ring;

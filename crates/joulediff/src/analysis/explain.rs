@@ -1,0 +1,72 @@
+//! What the sampled rounds say.
+
+use super::attribution::attribute;
+use super::bill::{Bill, KERNEL, subject};
+use super::functions;
+use super::model::{Difference, Explanation, Sampling};
+use super::pairs::{ByRound, both, counts};
+use crate::store::{Purpose, RunSummary, Store, StoreError};
+
+/// One variant's sampled runs.
+pub(super) struct Sampled {
+    runs: ByRound<SampledRun>,
+    pub(super) quality: Sampling,
+}
+
+struct SampledRun {
+    bill: Bill,
+    above_idle: f64,
+    idle: f64,
+}
+
+impl Sampled {
+    /// `None` if the variant has no sampled run.
+    pub(super) fn read(
+        store: &Store,
+        runs: &[&RunSummary],
+        channel: usize,
+    ) -> Result<Option<Self>, StoreError> {
+        let mut found = ByRound::new();
+        let (mut samples, mut unresolved, mut lost, mut includes_kernel) = (0, 0, 0, true);
+        for run in runs.iter().filter(|run| counts(run, Purpose::Explain)) {
+            let Some(profile) = store.profile(run.id)? else { continue };
+            let energy = attribute(run, &store.reading(run.id, channel)?, &profile);
+            let mut bill =
+                Bill::of(&profile, profile.samples.iter().map(|sample| sample.1).zip(energy.samples));
+            bill.add_unsampled("unknown", energy.unsampled);
+            bill.add_unsampled(KERNEL, energy.hidden_kernel);
+            let above_idle = bill.0.values().map(|charge| charge.joules).sum();
+            found.insert(run.slot.round, SampledRun { bill, above_idle, idle: energy.idle });
+
+            let is_nameless = |stack: u32| subject(&profile, &profile.stacks[stack as usize]).name.is_none();
+            unresolved += profile.samples.iter().filter(|sample| is_nameless(sample.1)).count() as u64;
+            samples += profile.samples.len() as u64;
+            lost = profile.lost.saturating_add(lost);
+            includes_kernel &= profile.includes_kernel;
+        }
+        let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
+        let (unresolved_share, lost_share) =
+            (share(unresolved, samples), share(lost, samples.saturating_add(lost)));
+        let quality = Sampling { runs: found.len(), samples, includes_kernel, unresolved_share, lost_share };
+        Ok((!found.is_empty()).then_some(Self { runs: found, quality }))
+    }
+
+    /// Whether the work stands out from idle at all. If not, there is only noise to split among functions.
+    pub(super) fn is_above_idle(&self) -> bool {
+        let sum = |part: fn(&SampledRun) -> f64| self.runs.values().map(part).sum::<f64>();
+        sum(|run| run.above_idle) > 0.01 * sum(|run| run.idle)
+    }
+
+    /// `direction` is the sign of the verdict, if it has one.
+    pub(super) fn against(&self, baseline: &Self, direction: Option<f64>) -> Option<Explanation> {
+        let rounds: Vec<[&SampledRun; 2]> = both(&baseline.runs, &self.runs).map(Into::into).collect();
+        rounds.first()?;
+        let delta = |part: fn(&SampledRun) -> f64| {
+            Difference::of(&rounds.iter().map(|round| round.map(part)).collect::<Vec<_>>()).delta_j
+        };
+        let above_idle_delta_j = delta(|run| run.above_idle);
+        let bills: Vec<[&Bill; 2]> = rounds.iter().map(|round| round.map(|run| &run.bill)).collect();
+        let (functions, libraries) = functions::compare(&bills, direction.unwrap_or(above_idle_delta_j));
+        Some(Explanation { functions, libraries, above_idle_delta_j, idle_delta_j: delta(|run| run.idle) })
+    }
+}

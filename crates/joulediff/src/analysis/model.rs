@@ -1,0 +1,169 @@
+//! The outcome of analysis. Serialised, it is the `--json` document that docs/json.md describes: fields may
+//! be added, but none renamed, removed or given another meaning. Figures are for doing the work once.
+
+use joulediff_stats::{Interval, Summary};
+use serde::Serialize;
+
+use crate::store::{Kind, Machine, Warning};
+
+pub(crate) const JSON_FORMAT: u32 = 1;
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Analysis {
+    pub(crate) format: u32,
+    pub(crate) result: String,
+    pub(crate) meter: Meter,
+    pub(crate) method: Method,
+    pub(crate) machine: Machine,
+    pub(crate) variants: Vec<Variant>,
+    pub(crate) comparisons: Vec<Comparison>,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Meter {
+    pub(crate) name: String,
+    pub(crate) channel: String,
+    pub(crate) kind: Kind,
+    pub(crate) covers: String,
+    /// Every channel that the result has.
+    pub(crate) channels: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Method {
+    pub(crate) interval: &'static str,
+    /// For all comparisons together.
+    pub(crate) confidence: f64,
+    pub(crate) margin: f64,
+    pub(crate) together: bool,
+    pub(crate) seed: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Variant {
+    pub(crate) name: String,
+    pub(crate) runs: usize,
+    pub(crate) excluded_runs: usize,
+    /// How often the work was done within a window, on average.
+    pub(crate) repeats: Option<f64>,
+    pub(crate) energy_j: Option<Spread>,
+    pub(crate) time_s: Option<Spread>,
+    pub(crate) cpu_time_s: Option<Spread>,
+    pub(crate) power_w: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sampling: Option<Sampling>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Spread {
+    pub(crate) mean: f64,
+    pub(crate) median: f64,
+    pub(crate) sd: Option<f64>,
+}
+
+impl Spread {
+    pub(super) fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let Summary { mean, median, sd, .. } = Summary::of(&values.into_iter().collect::<Vec<_>>())?;
+        Some(Self { mean, median, sd })
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Sampling {
+    pub(crate) runs: usize,
+    pub(crate) samples: u64,
+    pub(crate) includes_kernel: bool,
+    /// Of the samples, those billed to a function without a name.
+    pub(crate) unresolved_share: f64,
+    /// Of all that the kernel recorded, what it had to drop.
+    pub(crate) lost_share: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Verdict {
+    More,
+    Less,
+    Same,
+    Undecided,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Comparison {
+    pub(crate) baseline: String,
+    pub(crate) variant: String,
+    pub(crate) change: Option<f64>,
+    pub(crate) interval: Option<[f64; 2]>,
+    pub(crate) verdict: Verdict,
+    /// The rounds in which both have a figure.
+    pub(crate) rounds: usize,
+    /// If undecided, about how many more would settle it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) more_rounds: Option<usize>,
+    pub(crate) tests: Tests,
+    #[serde(flatten)]
+    pub(crate) explanation: Option<Explanation>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Tests {
+    pub(crate) welch_p: Option<f64>,
+    pub(crate) mann_whitney_p: Option<f64>,
+    pub(crate) cohens_d: Option<f64>,
+    pub(crate) cliffs_delta: Option<f64>,
+}
+
+/// From the sampled rounds. Both lists come largest contribution to the difference first.
+#[derive(Debug, Serialize)]
+pub(crate) struct Explanation {
+    pub(crate) functions: Vec<Function>,
+    pub(crate) libraries: Vec<Library>,
+    /// The difference in energy above idle, which the libraries add up to.
+    pub(crate) above_idle_delta_j: f64,
+    /// The rest of the difference: idle power over the difference in time.
+    pub(crate) idle_delta_j: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Function {
+    pub(crate) name: String,
+    pub(crate) library: String,
+    #[serde(flatten)]
+    pub(crate) difference: Difference,
+    pub(crate) callers: Vec<Share>,
+    /// The functions within it in which the time was spent, if it answers for others.
+    pub(crate) inside: Vec<Share>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Library {
+    pub(crate) name: String,
+    #[serde(flatten)]
+    pub(crate) difference: Difference,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Difference {
+    pub(crate) delta_j: f64,
+    pub(crate) interval: Option<[f64; 2]>,
+    pub(crate) baseline_j: f64,
+    pub(crate) variant_j: f64,
+}
+
+impl Difference {
+    /// Whether its interval leaves out zero.
+    pub(crate) fn is_clear(&self) -> bool {
+        self.interval.is_some_and(|[low, high]| low > 0.0 || high < 0.0)
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Share {
+    pub(crate) name: String,
+    pub(crate) share: f64,
+}
+
+pub(super) fn ends(interval: Interval) -> [f64; 2] {
+    [interval.low, interval.high]
+}

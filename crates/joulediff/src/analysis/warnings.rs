@@ -1,0 +1,102 @@
+//! Warnings that follow from the figures. Those that only the moment of measuring could know are stored.
+
+use std::collections::BTreeMap;
+
+use joulediff_stats::Summary;
+
+use super::Subject;
+use super::model::{Comparison, Verdict};
+use super::pairs::counts;
+use crate::store::{Channel, Design, Kind, Status, Warning};
+
+/// A share of lost samples that could change a ranking.
+const MANY_LOST: f64 = 0.01;
+const FEW_SAMPLES: u64 = 200;
+
+pub(super) fn about_variant(subject: &Subject, design: &Design) -> Vec<Warning> {
+    let name = subject.name;
+    let mut reasons: BTreeMap<(&str, String), usize> = BTreeMap::new();
+    for run in subject.runs.iter().filter(|run| !counts(run, run.slot.purpose)) {
+        let reason = match (run.status, &run.detail, &run.fault) {
+            (Status::Ok, _, fault) => {
+                ("invalid", format!("could not be measured: {}", fault.as_deref().unwrap_or("no reading")))
+            }
+            (status, detail, _) => (status.word(), detail.clone().unwrap_or_default()),
+        };
+        *reasons.entry(reason).or_default() += 1;
+    }
+    let left_out = |((status, detail), count): ((&str, String), usize)| {
+        let runs = if count == 1 { "1 run is".to_owned() } else { format!("{count} runs are") };
+        Warning::new(&format!("run-{status}"), format!("{runs} left out, in which `{name}` {detail}."))
+    };
+    let mut warnings: Vec<Warning> = reasons.into_iter().map(left_out).collect();
+
+    let energies: Vec<f64> = subject.counted().filter_map(|run| run.energy_j).collect();
+    if energies.contains(&0.0) {
+        let message = format!(
+            "The channel did not move in some runs of `{name}`. They have no ratio, and are left out of comparisons."
+        );
+        warnings.push(Warning::new("zero-energy", message));
+    }
+    if design.warmup == 0 && first_stands_out(&energies) {
+        let message = format!(
+            "The first run of `{name}` used far more energy than the rest, as it does when caches are cold."
+        );
+        warnings.push(Warning::new("first-run-high", message).with_help("add --warmup 1"));
+    }
+    warnings.extend(about_sampling(subject));
+    warnings
+}
+
+fn first_stands_out(energies: &[f64]) -> bool {
+    let Some((first, rest)) = energies.split_first().filter(|(_, rest)| rest.len() >= 3) else {
+        return false;
+    };
+    Summary::of(rest)
+        .is_some_and(|rest| *first > (1.5 * rest.mean).max(rest.mean + 5.0 * rest.sd.unwrap_or_default()))
+}
+
+fn about_sampling(Subject { name, sampled, .. }: &Subject) -> Vec<Warning> {
+    let Some(sampled) = sampled else { return Vec::new() };
+    let quality = &sampled.quality;
+    let mut warnings = Vec::new();
+    if !quality.includes_kernel {
+        let message = "Time in the kernel could not be sampled, and shows as one sum.";
+        warnings.push(
+            Warning::new("kernel-not-sampled", message)
+                .with_help("run `sudo sysctl kernel.perf_event_paranoid=1`"),
+        );
+    }
+    if quality.lost_share > MANY_LOST {
+        let message = format!("{:.0}% of the samples of `{name}` were lost.", quality.lost_share * 100.0);
+        warnings.push(
+            Warning::new("samples-lost", message).with_help("lower --sample-rate, or leave joulediff a CPU"),
+        );
+    }
+    if quality.samples < FEW_SAMPLES {
+        let message =
+            format!("`{name}` gave only {} samples, too few to rank functions by.", quality.samples);
+        warnings.push(
+            Warning::new("few-samples", message).with_help("give it more to do, or raise --sample-rate"),
+        );
+    } else if !sampled.is_above_idle() {
+        let message = format!(
+            "`{name}` drew hardly more than idle power on this channel, so the functions' energies are mostly noise."
+        );
+        warnings.push(
+            Warning::new("not-above-idle", message)
+                .with_help("choose a narrower channel, or quieten the machine"),
+        );
+    }
+    warnings
+}
+
+/// Suggests `--together` where noise is what keeps the estimate from a verdict.
+pub(super) fn about_noise(comparisons: &[Comparison], design: &Design, channel: &Channel) -> Option<Warning> {
+    let is_noisy = |it: &Comparison| it.verdict == Verdict::Undecided && it.rounds >= 5;
+    (channel.kind == Kind::Estimated && !design.together && comparisons.iter().any(is_noisy)).then(|| {
+        Warning::new("noisy", "Noise between runs keeps a verdict open.").with_help(
+            "--together runs the variants at the same time on the same CPU, which cancels most of it",
+        )
+    })
+}

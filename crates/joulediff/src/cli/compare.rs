@@ -1,0 +1,220 @@
+//! `compare`: from commands on the command line to a plan.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use miette::miette;
+
+use super::options::{Measuring, Reporting};
+use super::{Ending, measure};
+use crate::experiment::parameters::{self, Values, fill, mentions};
+use crate::experiment::{Effort, Hooks, Plan, PlanError, Program, Protocol, Variant};
+use crate::secrets::Secrets;
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  joulediff compare 'gzip -k -f big.txt' 'xz -k -f big.txt'
+  joulediff compare --explain -n old './old input' -n new './new input'
+  joulediff compare -L level 1,6,9 'gzip -{level} < big.txt > /dev/null'")]
+pub(super) struct Compare {
+    /// The commands, each in quotes
+    #[arg(required = true, value_name = "COMMAND")]
+    commands: Vec<String>,
+
+    /// Name the commands, in order
+    #[arg(short = 'n', long, visible_alias = "name", value_name = "NAME", help_heading = "Variants")]
+    command_name: Vec<String>,
+    /// Make a variant for each of the comma-separated VALUES, put in place of {VAR}. Several lists multiply
+    #[arg(short = 'L', long, num_args = 2, value_names = ["VAR", "VALUES"], allow_hyphen_values = true, help_heading = "Variants")]
+    parameter_list: Vec<String>,
+    /// Make a variant for each number from MIN to MAX, put in place of {VAR}
+    #[arg(short = 'P', long, num_args = 3, value_names = ["VAR", "MIN", "MAX"], allow_negative_numbers = true,
+          action = clap::ArgAction::Set, help_heading = "Variants")]
+    parameter_scan: Vec<String>,
+    /// The step of --parameter-scan [default: 1]
+    #[arg(short = 'D', long, value_name = "DELTA", requires = "parameter_scan", help_heading = "Variants")]
+    parameter_step_size: Option<String>,
+
+    /// Run this before the first round. Like the next three, give it once for all commands or once for each
+    #[arg(short = 's', long, value_name = "COMMAND", help_heading = "Outside the measured window")]
+    setup: Vec<String>,
+    /// Run this before each run
+    #[arg(short = 'p', long, value_name = "COMMAND", help_heading = "Outside the measured window")]
+    prepare: Vec<String>,
+    /// Run this after each run
+    #[arg(short = 'C', long, value_name = "COMMAND", help_heading = "Outside the measured window")]
+    conclude: Vec<String>,
+    /// Run this at the end, even after an error or Ctrl-C
+    #[arg(short = 'c', long, value_name = "COMMAND", help_heading = "Outside the measured window")]
+    cleanup: Vec<String>,
+
+    /// The shell that runs the commands, with its options, or `none`
+    #[arg(short = 'S', long, value_name = "SHELL", default_value = "sh", help_heading = "Each run")]
+    shell: String,
+    /// Run the commands without a shell: short for --shell none
+    #[arg(short = 'N', conflicts_with = "shell", help_heading = "Each run")]
+    no_shell: bool,
+    /// Give the commands this file as standard input
+    #[arg(long, value_name = "FILE", help_heading = "Each run")]
+    input: Option<String>,
+    /// Where standard output goes. From a pipe, its end is kept for error messages
+    #[arg(long, value_name = "WHERE", default_value = "pipe", help_heading = "Each run")]
+    output: Output,
+
+    #[command(flatten)]
+    measuring: Measuring,
+    #[command(flatten)]
+    pub(super) reporting: Reporting,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Output {
+    Pipe,
+    Null,
+}
+
+impl Compare {
+    pub(super) fn run(&self) -> miette::Result<Ending> {
+        measure::run(self.plan()?, &self.measuring, self.reporting)
+    }
+
+    fn plan(&self) -> miette::Result<Plan> {
+        let lists = self.parameter_lists()?;
+        let combinations = parameters::combinations(&lists, self.commands.len())?;
+        let count = combinations.len() * self.commands.len();
+        let shell = match self.shell.as_str() {
+            shell if self.no_shell || shell == "none" => Vec::new(),
+            "default" => vec!["sh".to_owned()],
+            shell => shell_words::split(shell).map_err(|_| PlanError::OpenQuote(shell.to_owned()))?,
+        };
+
+        let mut variants: Vec<Variant> = Vec::new();
+        let (secrets, mut taken) = (Secrets::from_environment(), HashSet::new());
+        for values in &combinations {
+            for (command, template) in self.commands.iter().enumerate() {
+                let place = Position {
+                    command,
+                    commands: self.commands.len(),
+                    variant: variants.len(),
+                    variants: count,
+                };
+                let program = |text: &String| Program {
+                    command: fill(text, values),
+                    shell: shell.clone(),
+                    ..Program::default()
+                };
+                let hook = |flag, given| Ok::<_, miette::Report>(place.pick(flag, given)?.map(program));
+                let name = match self.name_template(place)? {
+                    Some(name) => qualified(name, values),
+                    None => unique(&secrets.hide(&qualified(template, values)), &mut taken),
+                };
+                variants.push(Variant {
+                    name,
+                    parameters: values.clone(),
+                    work: Program {
+                        input: self
+                            .input
+                            .as_ref()
+                            .filter(|&input| input != "null")
+                            .map(|input| PathBuf::from(fill(input, values))),
+                        discard_output: self.output == Output::Null,
+                        ..program(template)
+                    },
+                    hooks: Hooks {
+                        setup: hook("--setup", &self.setup)?,
+                        prepare: hook("--prepare", &self.prepare)?,
+                        conclude: hook("--conclude", &self.conclude)?,
+                        cleanup: hook("--cleanup", &self.cleanup)?,
+                    },
+                });
+            }
+        }
+        Ok(Plan {
+            name: "compare".to_owned(),
+            variants,
+            protocol: Protocol::default(),
+            effort: Effort::default(),
+        })
+    }
+
+    fn parameter_lists(&self) -> miette::Result<Vec<(String, Vec<String>)>> {
+        let pairs = self.parameter_list.as_chunks().0.iter();
+        let mut lists: Vec<_> =
+            pairs.map(|[name, values]| (name.clone(), parameters::split_list(values))).collect();
+        if let [name, first, last] = self.parameter_scan.as_slice() {
+            let values = parameters::scan(first, last, self.parameter_step_size.as_deref().unwrap_or("1"));
+            let help = "write it like `-P threads 1 8`, or `-P delay 0.1 0.5 -D 0.2`";
+            lists.push((
+                name.clone(),
+                values.map_err(|problem| miette!(help = help, "cannot scan {{{name}}}: {problem}"))?,
+            ));
+        }
+        let texts = [&self.commands, &self.setup, &self.prepare, &self.conclude, &self.cleanup];
+        for (index, (name, _)) in lists.iter().enumerate() {
+            if lists[..index].iter().any(|(earlier, _)| earlier == name) {
+                return Err(miette!(
+                    help = "put all its values in one list",
+                    "the parameter `{name}` is given twice"
+                ));
+            }
+            if !texts.into_iter().flatten().chain(&self.input).any(|text| mentions(text, name)) {
+                return Err(miette!(
+                    help = format!("write {{{name}}} where its value belongs"),
+                    "no command uses the parameter `{name}`"
+                ));
+            }
+        }
+        Ok(lists)
+    }
+
+    /// Names go to the variants if there is one for each, and else to the first commands.
+    fn name_template(&self, place: Position) -> miette::Result<Option<&String>> {
+        match self.command_name.len() {
+            given if given < place.commands => Ok(self.command_name.get(place.command)),
+            _ => place.pick("--command-name", &self.command_name),
+        }
+    }
+}
+
+/// Which variant is being made, and from which command.
+#[derive(Clone, Copy)]
+struct Position {
+    command: usize,
+    commands: usize,
+    variant: usize,
+    variants: usize,
+}
+
+impl Position {
+    /// Of a flag given once for all, once for each command or once for each variant, the one that applies.
+    fn pick<'a>(self, flag: &str, given: &'a [String]) -> miette::Result<Option<&'a String>> {
+        match given.len() {
+            0 | 1 => Ok(given.first()),
+            count if count == self.commands => Ok(given.get(self.command)),
+            count if count == self.variants => Ok(given.get(self.variant)),
+            count => Err(miette!(
+                help = "give it once, or once for each command",
+                "{flag} is given {count} times, for {} variants",
+                self.variants
+            )),
+        }
+    }
+}
+
+/// `template` filled in, followed by the parameters that it does not show.
+fn qualified(template: &str, values: &Values) -> String {
+    let unseen: Vec<String> = values
+        .iter()
+        .filter(|(name, _)| !mentions(template, name))
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    let filled = fill(template, values);
+    if unseen.is_empty() { filled } else { format!("{filled} ({})", unseen.join(", ")) }
+}
+
+/// A command may be compared with itself, as a check on the noise.
+fn unique(name: &str, taken: &mut HashSet<String>) -> String {
+    let mut candidates = std::iter::once(name.to_owned()).chain((2..).map(|copy| format!("{name} #{copy}")));
+    candidates.find(|candidate| taken.insert(candidate.clone())).expect("some number is free")
+}

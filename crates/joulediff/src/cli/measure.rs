@@ -1,0 +1,160 @@
+//! What every measuring command does with its plan: check it, open the result, run, report.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use joulediff_meter::Processor;
+use miette::{IntoDiagnostic, miette};
+use rand::TryRng;
+
+use super::options::{Measuring, Reporting};
+use super::progress::Display;
+use super::{Ending, output};
+use crate::analysis::{Question, analyse};
+use crate::experiment::{CpuList, Plan};
+use crate::place::host::{Host, Scratch};
+use crate::run::{self, Interrupt, Metering, Rig, RunError};
+use crate::store::{Design, Header, IfExists, Machine, Store, StoreError, Warning};
+
+const RESULTS_DIRECTORY: &str = "joulediff-results";
+
+pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: Reporting) -> miette::Result<Ending> {
+    options.apply_to(&mut plan);
+    let plan = plan.checked(&CpuList::allowed())?;
+    let interrupt = Interrupt::install().into_diagnostic()?;
+    if options.sysfs != Path::new("/sys") && !options.sysfs.is_dir() {
+        return Err(miette!(
+            help = "name the place where the host's /sys is mounted",
+            "--sysfs {} is not a directory",
+            options.sysfs.display()
+        ));
+    }
+    let rig = Rig {
+        plan: &plan,
+        metering: Metering::choose(&options.meter.parse()?, &options.sysfs, plan.protocol.together)?,
+        host: Host { sysfs: options.sysfs.clone() },
+        scratch: Scratch::create(random()?)?,
+        secrets: plan.secrets(),
+        interrupt: &interrupt,
+        deep_stacks: false,
+    };
+    let store = match &options.out {
+        Some(path) => Store::claim(path, options.if_exists())?,
+        None => claim_new(&plan.name)?,
+    };
+
+    let outcome = begin(&store, &rig, options.seed)?.and_then(|seed| {
+        let mut display = Display::new();
+        run::run(rig, &store, seed, &mut |progress| display.show(progress))
+    });
+    let ending = match outcome.and_then(|()| interrupt.check()) {
+        Ok(()) => Ending::Done,
+        Err(RunError::Interrupted(signal)) => Ending::Signalled(signal),
+        Err(error) => {
+            let path = store.path().to_owned();
+            store.discard_if_unused();
+            if path.exists() {
+                output::say(&format!("The runs so far are saved in {}.", path.display()));
+            }
+            return Err(error.into());
+        }
+    };
+
+    let analysis = analyse(&store, &Question::default())?;
+    if let (Ending::Done, Some(variant)) =
+        (&ending, analysis.variants.iter().find(|variant| variant.runs == 0))
+    {
+        if !reporting.json {
+            output::report(&analysis, reporting)?;
+        }
+        return Err(miette!(
+            help = "leave out --keep-going to see its output",
+            "every run of `{}` failed",
+            variant.name
+        ));
+    }
+    output::report(&analysis, reporting)?;
+    Ok(ending)
+}
+
+/// Describes the experiment to an empty store, or checks that a used one holds the same. Gives the seed.
+/// The outer error leaves the file alone; the inner is from writing to it.
+fn begin(store: &Store, rig: &Rig, seed: Option<u64>) -> miette::Result<Result<u64, RunError>> {
+    let stored = if store.is_empty()? { None } else { Some(store.header()?) };
+    // A seed that we choose stays exact in every JSON reader.
+    let seed = seed.or(stored.as_ref().map(|stored| stored.design.seed)).unwrap_or(random()? >> 32);
+    let wanted = header(rig, seed);
+    if let Some(stored) = &stored {
+        store.check_resumable(stored, &wanted)?;
+    }
+    let write = || {
+        stored.as_ref().map_or_else(|| store.begin(&wanted), |_| Ok(()))?;
+        rig.metering
+            .warnings
+            .iter()
+            .chain(&shared_setup(rig.plan))
+            .try_for_each(|warning| store.warn(warning))
+    };
+    Ok(write().map(|()| seed).map_err(RunError::from))
+}
+
+fn header(rig: &Rig, seed: u64) -> Header {
+    let Plan { variants, protocol, .. } = rig.plan;
+    let mut plan = serde_json::to_value(rig.plan).unwrap_or_default();
+    rig.secrets.hide_in(&mut plan);
+    let system = rustix::system::uname();
+    Header {
+        plan,
+        design: Design {
+            seed,
+            rounds: protocol.rounds,
+            together: protocol.together,
+            warmup: protocol.warmup,
+            margin: protocol.margin,
+        },
+        machine: Machine {
+            joulediff: env!("CARGO_PKG_VERSION").to_owned(),
+            kernel: system.release().to_string_lossy().into_owned(),
+            architecture: system.machine().to_string_lossy().into_owned(),
+            processor: Processor::detect().name().map(str::to_owned),
+            cpus: CpuList::allowed().count(),
+        },
+        variants: variants.iter().map(|variant| rig.secrets.hide(&variant.name)).collect(),
+        channels: rig.metering.channels(),
+    }
+}
+
+/// hyperfine sets up each command just before all its runs. Rounds are interleaved here, so a habit from there
+/// would compare one build with itself.
+fn shared_setup(plan: &Plan) -> Option<Warning> {
+    let [first, second, ..] = plan.variants.as_slice() else { return None };
+    (first.work == second.work && first.hooks.prepare == second.hooks.prepare && first.hooks.setup != second.hooks.setup).then(|| {
+        Warning::new("setup-overwritten", "Variants differ only in their set-up. All set-ups run before the first round, so the last may have undone the others.")
+            .with_help("let each set-up write to a place of its own, or use --prepare")
+    })
+}
+
+/// A result named for the time, here if possible and else among the temporary files.
+fn claim_new(name: &str) -> Result<Store, StoreError> {
+    let time = humantime::format_rfc3339_seconds(SystemTime::now())
+        .to_string()
+        .replace(['-', ':', 'Z'], "")
+        .replace('T', "-");
+    let claim_in = |directory: PathBuf| {
+        let claim = |suffix: String| {
+            Store::claim(&directory.join(format!("{name}-{time}{suffix}.db")), IfExists::Refuse)
+        };
+        let mut attempts =
+            std::iter::once(String::new()).chain((2..).map(|copy| format!("-{copy}"))).map(claim);
+        attempts
+            .find(|attempt| !matches!(attempt, Err(StoreError::Exists(_) | StoreError::InUse(_))))
+            .expect("some number is free")
+    };
+    let fallback =
+        std::env::temp_dir().join(format!("{RESULTS_DIRECTORY}-{}", rustix::process::getuid().as_raw()));
+    claim_in(RESULTS_DIRECTORY.into()).or_else(|first| claim_in(fallback).map_err(|_| first))
+}
+
+fn random() -> miette::Result<u64> {
+    rand::rngs::SysRng.try_next_u64().map_err(|cause| miette!("the system gave no random number: {cause}"))
+}

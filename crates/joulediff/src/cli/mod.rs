@@ -1,0 +1,95 @@
+//! The command line. Only this module prints, and only it knows the exit statuses.
+
+mod compare;
+mod demo;
+mod measure;
+mod options;
+mod output;
+mod progress;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use self::options::{Measuring, Reporting};
+use crate::analysis::{Question, analyse};
+use crate::place::host::keeper;
+use crate::store::Store;
+
+const ERROR: u8 = 2;
+/// Plus the signal's number, as in a shell.
+const SIGNALLED: u8 = 128;
+
+/// Tells which variant of some software uses more energy, by how much, and why.
+#[derive(Parser)]
+#[command(name = "joulediff", version, max_term_width = 110, after_help = "New here? Try `joulediff demo`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Sort text under two locales, and explain why one uses more energy
+    Demo(Box<Demo>),
+    /// Compare the energy of shell commands; the first is the baseline
+    Compare(Box<compare::Compare>),
+    /// Show a stored result again
+    Report(Report),
+}
+
+#[derive(Args)]
+struct Demo {
+    #[command(flatten)]
+    measuring: Measuring,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+#[derive(Args)]
+struct Report {
+    /// The file that a measuring command wrote
+    result: PathBuf,
+    /// Compare against this variant instead of the first
+    #[arg(long, value_name = "NAME")]
+    baseline: Option<String>,
+    /// Use this channel of the meter instead of its main one
+    #[arg(long, value_name = "NAME")]
+    channel: Option<String>,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+/// How a command ended, if not in an error.
+enum Ending {
+    Done,
+    Signalled(i32),
+}
+
+pub(crate) fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == keeper::ARGUMENT) {
+        return keeper::main().map_or(ExitCode::from(ERROR), |()| ExitCode::SUCCESS);
+    }
+    let (reporting, ending) = match Cli::parse().command {
+        Command::Demo(demo) => (demo.reporting, demo::run(&demo.measuring, demo.reporting)),
+        Command::Compare(compare) => (compare.reporting, compare.run()),
+        Command::Report(report) => (report.reporting, report.run()),
+    };
+    match ending {
+        Ok(Ending::Done) => ExitCode::SUCCESS,
+        Ok(Ending::Signalled(signal)) => ExitCode::from(SIGNALLED + signal as u8),
+        Err(error) => {
+            output::error(&*error, reporting);
+            ExitCode::from(ERROR)
+        }
+    }
+}
+
+impl Report {
+    fn run(self) -> miette::Result<Ending> {
+        let question = Question { baseline: self.baseline, channel: self.channel };
+        output::report(&analyse(&Store::open(&self.result)?, &question)?, self.reporting)?;
+        Ok(Ending::Done)
+    }
+}

@@ -1,0 +1,114 @@
+//! Running on this machine, under a keeper that is another copy of this program.
+
+mod cgroup;
+pub(crate) mod keeper;
+
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+use joulediff_meter::cpu::{CgroupClock, CpuClock, TaskClock, TreeClock};
+
+use self::keeper::Job;
+use super::capture::Capture;
+use super::{Event, Place, PlaceError, Staging, Task};
+use crate::experiment::Program;
+
+pub(crate) struct Host {
+    /// Where the host's `/sys` is mounted.
+    pub(crate) sysfs: PathBuf,
+}
+
+impl Place for Host {
+    fn stage(&self, program: &Program, staging: &Staging) -> Result<Task, PlaceError> {
+        let job = Job {
+            argv: program.argv()?,
+            variables: staging.variables.clone(),
+            cpus: program.cpus.clone(),
+            input: program.input.clone(),
+            discard_output: program.discard_output,
+            cgroup_under: staging.billed.then(|| self.sysfs.clone()),
+            ..Job::default()
+        };
+        let (mut task, cgroup) = launch(&job).map_err(PlaceError::during("start a process"))?;
+        task.clock = staging.billed.then(|| best_clock(task.keeper, cgroup.as_deref()));
+        Ok(task)
+    }
+}
+
+fn best_clock(keeper: u32, cgroup: Option<&Path>) -> Box<dyn CpuClock> {
+    if let Some(clock) = cgroup.and_then(|directory| CgroupClock::open(directory).ok()) {
+        return Box::new(clock);
+    }
+    match TaskClock::attach(keeper) {
+        Ok(clock) => Box::new(clock),
+        Err(_) => Box::new(TreeClock::below(keeper)),
+    }
+}
+
+/// A private directory that is removed however we end, by a keeper that has no program.
+pub(crate) struct Scratch {
+    path: PathBuf,
+    _keeper: Task,
+}
+
+impl Scratch {
+    pub(crate) fn create(token: u64) -> Result<Self, PlaceError> {
+        let parent = std::path::absolute(std::env::temp_dir()).unwrap_or_else(|_| PathBuf::from("/tmp"));
+        let path = parent.join(format!("joulediff-{token:016x}"));
+        let job = Job { scratch: Some(path.clone()), ..Job::default() };
+        let (keeper, _) = launch(&job).map_err(|cause| PlaceError::Scratch { parent, cause })?;
+        Ok(Self { path, _keeper: keeper })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+/// Starts a keeper and waits until it is ready. Also gives its cgroup, if it could make one.
+fn launch(job: &Job) -> io::Result<(Task, Option<PathBuf>)> {
+    let (mut line, theirs) = UnixStream::pair()?;
+    let (capture, output) = Capture::open()?;
+    // In a process group of its own, it outlives a signal to ours and can still clean up. `/proc/self/exe`
+    // works even if the binary is replaced during a long experiment.
+    let child = Command::new("/proc/self/exe")
+        .arg0(keeper::NAME)
+        .arg(keeper::ARGUMENT)
+        .stdin(OwnedFd::from(theirs))
+        .stdout(output.try_clone()?)
+        .stderr(output)
+        .process_group(0)
+        .spawn()?;
+    let mut keeper = Keeper { child, cgroup: None };
+    let answer = serde_json::to_vec(job).map_err(io::Error::from).and_then(|job| {
+        line.write_all(&[&job, &b"\n"[..]].concat())?;
+        Event::read(&line)
+    });
+    let cgroup = job.cgroup_under.as_ref().and_then(|sysfs| cgroup::made_by(keeper.child.id(), sysfs));
+    keeper.cgroup.clone_from(&cgroup);
+    let task = Task { line, clock: None, keeper: keeper.child.id(), teardown: Box::new(keeper), capture };
+    match answer? {
+        Event::Failed(errno) => Err(io::Error::from_raw_os_error(errno)),
+        _ => Ok((task, cgroup)),
+    }
+}
+
+struct Keeper {
+    child: Child,
+    cgroup: Option<PathBuf>,
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        // A keeper that was killed has not cleaned up.
+        if !self.child.wait().is_ok_and(|status| status.success())
+            && let Some(directory) = &self.cgroup
+        {
+            cgroup::destroy(directory);
+        }
+    }
+}

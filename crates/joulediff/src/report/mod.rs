@@ -1,0 +1,15 @@
+//! Rendering an analysis. Nothing is computed here, and nothing is printed.
+
+mod numbers;
+mod sentences;
+pub(crate) mod terminal;
+
+/// Users' text made harmless to a terminal: control characters are shown, not obeyed.
+pub(crate) fn plain(text: &str) -> String {
+    let shown = |character: char| match character {
+        '\n' | '\t' => " ".to_owned(),
+        _ if character.is_control() => character.escape_unicode().to_string(),
+        _ => character.to_string(),
+    };
+    text.chars().map(shown).collect()
+}

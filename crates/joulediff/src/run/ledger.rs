@@ -1,0 +1,54 @@
+//! What has been run so far, and so what is still to do.
+
+use std::collections::HashSet;
+
+use joulediff_stats::{Change, Method, StoppingRule};
+
+use crate::analysis::pairs::{self, ALPHA};
+use crate::experiment::Plan;
+use crate::store::{Purpose, RunSummary, Slot, Status};
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    runs: Vec<RunSummary>,
+    good: HashSet<Slot>,
+    failed: HashSet<Slot>,
+}
+
+impl Ledger {
+    pub(super) fn extend(&mut self, runs: Vec<RunSummary>) {
+        for run in &runs {
+            match run.status {
+                Status::Ok => self.good.insert(run.slot),
+                Status::Failed | Status::TimedOut => self.failed.insert(run.slot),
+                Status::Suspended | Status::Invalid | Status::Void => false,
+            };
+        }
+        self.runs.extend(runs);
+    }
+
+    /// Whether the slots of one window need no run. A failed run is tried again on resuming, unless failures
+    /// are accepted.
+    pub(super) fn is_done(&self, window: &[Slot], keep_going: bool) -> bool {
+        window.iter().any(|slot| self.good.contains(slot))
+            || (keep_going && window.iter().all(|slot| self.failed.contains(slot)))
+    }
+
+    /// The rounds in all that the verdicts are expected to need, as things stand after `rounds`.
+    /// It is at most `rounds` if they need no more, and `None` if no end is in sight.
+    pub(super) fn rounds_needed(&self, plan: &Plan, rounds: u32) -> Option<u32> {
+        let rule = StoppingRule::new(plan.protocol.margin);
+        let rule = plan.effort.precision.map_or(rule, |precision| rule.with_precision(precision));
+        let energies = pairs::by_round(&self.runs, Purpose::Verdict, plan.variants.len());
+        let needed = |variant| {
+            let pairs = pairs::paired(&energies[0], variant);
+            // Nothing will come of waiting for a variant that never gives a figure.
+            let Some(change) = Change::of_pairs(pairs, Method::Sequence, ALPHA / (energies.len() - 1) as f64)
+            else {
+                return Some(0);
+            };
+            Some(rounds + (rule.rounds_to_meet(&change)? - change.rounds()) as u32)
+        };
+        energies[1..].iter().map(needed).try_fold(0, |most, needed| Some(most.max(needed?)))
+    }
+}

@@ -1,0 +1,54 @@
+//! The measured window. Whatever we do in it lands on the user's bill, so we only wait and read.
+
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use joulediff_meter::{Timestamp, time_suspended};
+
+use super::lane::Lane;
+use super::{Interrupt, Metering, RunError};
+
+/// Less than this between the two clocks is only the time that it takes to read them.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
+
+/// Starts the lanes and follows them to their ends. Says whether the machine or we were suspended meanwhile.
+pub(super) fn observe(
+    lanes: &mut [Lane],
+    metering: &mut Metering,
+    interval: Duration,
+    interrupt: &Interrupt,
+) -> Result<bool, RunError> {
+    let interval = metering.interval(interval);
+    let slept_before = time_suspended();
+    interrupt.was_stopped();
+    metering.open_window();
+    lanes.iter_mut().for_each(Lane::start);
+
+    let mut next_reading = Timestamp::now().plus(interval);
+    loop {
+        let mut active: Vec<&mut Lane> = lanes.iter_mut().filter(|lane| !lane.is_done()).collect();
+        if active.is_empty() {
+            break;
+        }
+        let wake_at = active.iter().filter_map(|lane| lane.deadline()).fold(next_reading, Timestamp::min);
+        let ready = interrupt
+            .wait(&active.iter().map(|lane| lane.task.as_fd()).collect::<Vec<_>>(), Some(wake_at))?;
+        let now = Timestamp::now();
+        let reading_is_due = now >= next_reading;
+        if reading_is_due {
+            metering.read();
+            next_reading = now.plus(interval);
+        }
+        for (index, lane) in active.iter_mut().enumerate() {
+            if ready.contains(&index) {
+                lane.advance();
+            } else if lane.deadline().is_some_and(|deadline| deadline <= now) {
+                lane.expire();
+            } else if reading_is_due {
+                lane.read_cpu(now, Duration::ZERO);
+            }
+        }
+    }
+    metering.read();
+    Ok(interrupt.was_stopped() || time_suspended() > slept_before + SHORTEST_SLEEP)
+}

@@ -1,0 +1,62 @@
+//! What can go wrong with a result file.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rusqlite::ErrorCode;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum StoreError {
+    #[error("the result {} exists already", .0.display())]
+    #[diagnostic(help("continue it with --resume, replace it with --overwrite, or choose another --out"))]
+    Exists(PathBuf),
+    #[error("another joulediff is writing to {}", .0.display())]
+    #[diagnostic(help("wait for it to end, or choose another --out"))]
+    InUse(PathBuf),
+    #[error("cannot open {}: {cause}", path.display())]
+    #[diagnostic(help("check the path and its permissions; a result is a single file"))]
+    Open { path: PathBuf, cause: io::Error },
+    #[error("{} is not a joulediff result", .0.display())]
+    #[diagnostic(help("a result is the SQLite file that a measuring command writes, and --out names"))]
+    NotAResult(PathBuf),
+    #[error("{} holds no experiment yet", .0.display())]
+    #[diagnostic(help("it was stopped before it began; repeat its command with --resume"))]
+    Empty(PathBuf),
+    #[error("{} has format version {version}, which a later joulediff wrote", path.display())]
+    #[diagnostic(help("upgrade joulediff to read it"))]
+    TooNew { path: PathBuf, version: i32 },
+    #[error("{} is damaged: {detail}", path.display())]
+    #[diagnostic(help(
+        "if it was copied, copy it again as a binary file; `sqlite3 FILE .recover` may save part of it"
+    ))]
+    Damaged { path: PathBuf, detail: String },
+    #[error("no space left to write {}: the disk is full", .0.display())]
+    #[diagnostic(help(
+        "the runs saved so far are intact; free some space and repeat the command with --resume"
+    ))]
+    Full(PathBuf),
+    #[error("cannot use {}: {cause}", path.display())]
+    #[diagnostic(help(
+        "check free space, quotas, file size limits and that its directory is writable; the runs saved so far \
+         are intact, and --resume continues them"
+    ))]
+    Database { path: PathBuf, cause: rusqlite::Error },
+    #[error("cannot resume {}: the plan has changed. {difference}", path.display())]
+    #[diagnostic(help("repeat the original command, or start a new result with another --out"))]
+    PlanChanged { path: PathBuf, difference: String },
+}
+
+impl StoreError {
+    pub(super) fn from_sql(path: &Path, cause: rusqlite::Error) -> Self {
+        let path = path.to_owned();
+        match cause.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Self::Full(path),
+            Some(ErrorCode::NotADatabase) => Self::NotAResult(path),
+            // No code, or the generic one, means that the tables or their values are not what we wrote.
+            None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::Unknown) => {
+                Self::Damaged { path, detail: cause.to_string() }
+            }
+            Some(_) => Self::Database { path, cause },
+        }
+    }
+}

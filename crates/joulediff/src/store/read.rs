@@ -1,0 +1,142 @@
+//! Reading a result. Series and profiles are read one run at a time, so memory does not grow with the runs.
+//! Every index that leaves this module has been checked, since the file may be damaged or not ours.
+
+use std::time::Duration;
+
+use rusqlite::{OptionalExtension, Params, Row};
+use serde::de::DeserializeOwned;
+
+use super::series::decode_pairs;
+use super::{
+    Channel, Frame, Header, Module, Profile, Reading, RunSummary, Slot, Stack, Store, StoreError, Warning,
+};
+
+impl Store {
+    pub(crate) fn header(&self) -> Result<Header, StoreError> {
+        let variants = self.rows("SELECT name FROM variants ORDER BY id", [], |row| row.get(0))?;
+        let channels =
+            self.rows("SELECT meter, name, kind, covers FROM channels ORDER BY id", [], |row| {
+                Ok(Channel { meter: row.get(0)?, name: row.get(1)?, kind: row.get(2)?, covers: row.get(3)? })
+            })?;
+        if variants.is_empty() || channels.is_empty() {
+            return Err(self.damaged("it lists no variants or no channels"));
+        }
+        Ok(Header {
+            plan: self.meta("plan")?,
+            design: self.meta("design")?,
+            machine: self.meta("machine")?,
+            variants,
+            channels,
+        })
+    }
+
+    /// The runs from id `first` on, in the order run, with their energy on `channel`.
+    pub(crate) fn runs(&self, channel: usize, first: i64) -> Result<Vec<RunSummary>, StoreError> {
+        let sql = "SELECT id, purpose, round, variant, status, detail, duration_ns, repeats, cpu_ns, energy_j, fault \
+                   FROM runs LEFT JOIN readings ON run = id AND channel = ?1 WHERE id >= ?2 ORDER BY id";
+        self.rows(sql, (channel as i64, first), |row| {
+            let (window_ns, repeats): (i64, u32) = (row.get(6)?, row.get::<_, u32>(7)?.max(1));
+            let once = |total: f64| total / f64::from(repeats);
+            Ok(RunSummary {
+                id: row.get(0)?,
+                slot: Slot {
+                    purpose: row.get(1)?,
+                    round: row.get(2)?,
+                    variant: row.get::<_, u32>(3)? as usize,
+                },
+                status: row.get(4)?,
+                detail: row.get(5)?,
+                window_ns: window_ns.max(0),
+                repeats,
+                time_s: once(window_ns as f64 / 1e9),
+                cpu_s: row.get::<_, Option<i64>>(8)?.map(|cpu| once(cpu as f64 / 1e9)),
+                energy_j: row.get::<_, Option<f64>>(9)?.map(once),
+                fault: row.get(10)?,
+            })
+        })
+    }
+
+    pub(crate) fn reading(&self, run: i64, channel: usize) -> Result<Reading, StoreError> {
+        let sql = "SELECT series, fault, idle_w FROM readings WHERE run = ?1 AND channel = ?2";
+        self.sql(|db| {
+            db.prepare_cached(sql)?.query_row((run, channel as i64), |row| {
+                Ok(Reading {
+                    series: decode_pairs(&row.get::<_, Vec<u8>>(0)?).collect(),
+                    fault: row.get(1)?,
+                    idle_w: row.get(2)?,
+                })
+            })
+        })
+    }
+
+    pub(crate) fn profile(&self, run: i64) -> Result<Option<Profile>, StoreError> {
+        let sql = "SELECT period_ns, includes_kernel, lost, samples FROM profiles WHERE run = ?1";
+        let read = |row: &Row| {
+            let samples: Vec<u8> = row.get(3)?;
+            Ok(Profile {
+                period: Duration::from_nanos(row.get::<_, u32>(0)?.into()),
+                includes_kernel: row.get(1)?,
+                lost: row.get::<_, i64>(2)?.unsigned_abs(),
+                samples: decode_pairs(&samples).map(|(time, stack)| (time, stack as u32)).collect(),
+                ..Profile::default()
+            })
+        };
+        let Some(mut profile) = self.sql(|db| db.query_row(sql, [run], read).optional())? else {
+            return Ok(None);
+        };
+        profile.stacks =
+            self.rows("SELECT frames, subject FROM stacks WHERE run = ?1 ORDER BY id", [run], |row| {
+                let frames = serde_json::from_str(&row.get::<_, String>(0)?).unwrap_or_default();
+                Ok(Stack { frames, subject: row.get::<_, u32>(1)? as usize })
+            })?;
+        profile.frames =
+            self.rows("SELECT module, name, address FROM frames WHERE run = ?1 ORDER BY id", [run], |row| {
+                Ok(Frame {
+                    module: row.get(0)?,
+                    name: row.get(1)?,
+                    address: row.get::<_, Option<i64>>(2)?.map(|at| at as u64),
+                })
+            })?;
+        let sql = "SELECT library, kind, path, build_id FROM modules WHERE run = ?1 ORDER BY id";
+        profile.modules = self.rows(sql, [run], |row| {
+            Ok(Module { library: row.get(0)?, kind: row.get(1)?, path: row.get(2)?, build_id: row.get(3)? })
+        })?;
+        if is_consistent(&profile) {
+            Ok(Some(profile))
+        } else {
+            Err(self.damaged(format!("the profile of run {run} is incomplete")))
+        }
+    }
+
+    pub(crate) fn warnings(&self) -> Result<Vec<Warning>, StoreError> {
+        self.rows("SELECT code, message, help FROM warnings ORDER BY rowid", [], |row| {
+            Ok(Warning { code: row.get(0)?, message: row.get(1)?, help: row.get(2)? })
+        })
+    }
+
+    fn meta<T: DeserializeOwned>(&self, key: &str) -> Result<T, StoreError> {
+        let text: String =
+            self.sql(|db| db.query_row("SELECT value FROM meta WHERE key = ?1", [key], |row| row.get(0)))?;
+        serde_json::from_str(&text)
+            .map_err(|cause| self.damaged(format!("its {key} is unreadable ({cause})")))
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>, StoreError> {
+        self.sql(|db| db.prepare_cached(sql)?.query_map(params, read)?.collect())
+    }
+}
+
+fn is_consistent(Profile { samples, stacks, frames, modules, .. }: &Profile) -> bool {
+    let is_whole = |stack: &Stack| {
+        stack.subject < stack.frames.len() && stack.frames.iter().all(|&id| (id as usize) < frames.len())
+    };
+    samples.is_sorted_by_key(|sample| sample.0)
+        && samples.iter().all(|&(_, stack)| (stack as usize) < stacks.len())
+        && stacks.iter().all(is_whole)
+        && frames.iter().all(|frame| (frame.module as usize) < modules.len())
+}

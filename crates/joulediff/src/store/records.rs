@@ -1,0 +1,203 @@
+//! What a result holds. These types are the stored format's own: a change to one is a change of format.
+
+use std::time::Duration;
+
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
+use serde::{Deserialize, Serialize};
+
+use super::Series;
+
+/// An enum that is stored, and shown in JSON, as one word for each variant.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+        pub(crate) enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)+ }
+
+        impl $name {
+            pub(crate) fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word,)+ }
+            }
+        }
+
+        impl ToSql for $name {
+            fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+                self.word().to_sql(assign)
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                match value.as_str()? { $($word => Ok(Self::$variant),)+ _ => Err(FromSqlError::InvalidType) }
+            }
+        }
+    };
+}
+
+words!(Kind { Measured = "measured", Estimated = "estimated", });
+
+words!(
+    /// Why a run was made.
+    Purpose {
+        Verdict = "verdict",
+        /// Under the sampler, and so kept out of the verdict.
+        Explain = "explain",
+    }
+);
+
+words!(
+    /// Only a run that is `Ok` enters any figure.
+    Status {
+        Ok = "ok",
+        Failed = "failed",
+        TimedOut = "timed-out",
+        /// The machine slept, or the work or we were stopped.
+        Suspended = "suspended",
+        /// The meter's main channel failed.
+        Invalid = "invalid",
+        /// It was fine itself, but ran together with one that has to be done again.
+        Void = "void",
+    }
+);
+
+words!(ModuleKind { Program = "program", Library = "library", Kernel = "kernel", Jit = "jit", Unknown = "unknown", });
+
+/// What is known before the first run.
+#[derive(Clone, Debug)]
+pub(crate) struct Header {
+    /// For people and for `--resume` to compare. Analysis does not read it, and nothing executes it.
+    pub(crate) plan: serde_json::Value,
+    pub(crate) design: Design,
+    pub(crate) machine: Machine,
+    pub(crate) variants: Vec<String>,
+    pub(crate) channels: Vec<Channel>,
+}
+
+/// What analysis has to know of the plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Design {
+    pub(crate) seed: u64,
+    /// Set if the number of rounds was fixed in advance.
+    pub(crate) rounds: Option<u32>,
+    pub(crate) together: bool,
+    pub(crate) warmup: u32,
+    pub(crate) margin: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Machine {
+    pub(crate) joulediff: String,
+    pub(crate) kernel: String,
+    pub(crate) architecture: String,
+    pub(crate) processor: Option<String>,
+    pub(crate) cpus: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Channel {
+    pub(crate) meter: String,
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) covers: String,
+}
+
+/// A run's place in the schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Slot {
+    pub(crate) purpose: Purpose,
+    pub(crate) round: u32,
+    pub(crate) variant: usize,
+}
+
+/// All of one run, as written.
+#[derive(Clone, Debug)]
+pub(crate) struct Run {
+    pub(crate) slot: Slot,
+    pub(crate) status: Status,
+    pub(crate) detail: Option<String>,
+    pub(crate) started_ms: i64,
+    pub(crate) duration: Duration,
+    pub(crate) repeats: u32,
+    /// The name of the clock, and cumulative nanoseconds.
+    pub(crate) cpu: Option<(&'static str, Series)>,
+    /// One for each channel.
+    pub(crate) readings: Vec<Reading>,
+    pub(crate) output_tail: String,
+    pub(crate) profile: Option<Profile>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reading {
+    /// Cumulative microjoules, up to the fault if there was one.
+    pub(crate) series: Series,
+    pub(crate) fault: Option<String>,
+    pub(crate) idle_w: Option<f64>,
+}
+
+/// One run's totals on one channel. Every figure is for doing the work once.
+#[derive(Clone, Debug)]
+pub(crate) struct RunSummary {
+    pub(crate) id: i64,
+    pub(crate) slot: Slot,
+    pub(crate) status: Status,
+    pub(crate) detail: Option<String>,
+    /// The whole window, with all its repeats.
+    pub(crate) window_ns: i64,
+    pub(crate) repeats: u32,
+    pub(crate) time_s: f64,
+    pub(crate) cpu_s: Option<f64>,
+    pub(crate) energy_j: Option<f64>,
+    pub(crate) fault: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Profile {
+    pub(crate) period: Duration,
+    pub(crate) includes_kernel: bool,
+    pub(crate) lost: u64,
+    /// Nanoseconds into the window, and the index of a stack.
+    pub(crate) samples: Vec<(i64, u32)>,
+    pub(crate) stacks: Vec<Stack>,
+    pub(crate) frames: Vec<Frame>,
+    pub(crate) modules: Vec<Module>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Stack {
+    pub(crate) frames: Vec<u32>,
+    pub(crate) subject: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Frame {
+    pub(crate) module: u32,
+    pub(crate) name: Option<String>,
+    pub(crate) address: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Module {
+    pub(crate) library: String,
+    pub(crate) kind: ModuleKind,
+    pub(crate) path: Option<String>,
+    pub(crate) build_id: Option<String>,
+}
+
+/// Something that the reader of a result should know. Scripts go by `code`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Warning {
+    pub(crate) code: String,
+    pub(crate) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) help: Option<String>,
+}
+
+impl Warning {
+    pub(crate) fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.to_owned(), message: message.into(), help: None }
+    }
+
+    pub(crate) fn with_help(self, help: impl ToString) -> Self {
+        Self { help: Some(help.to_string()), ..self }
+    }
+}

@@ -1,0 +1,40 @@
+//! Checking that a result may be continued: same plan, same seed, same meter, same kind of machine.
+
+use serde_json::{Value, json};
+
+use super::{Header, Store, StoreError};
+
+impl Store {
+    pub(crate) fn check_resumable(&self, stored: &Header, wanted: &Header) -> Result<(), StoreError> {
+        match first_difference("", &identity(stored), &identity(wanted)) {
+            Some(difference) => Err(StoreError::PlanChanged { path: self.path.clone(), difference }),
+            None => Ok(()),
+        }
+    }
+}
+
+fn identity(header: &Header) -> Value {
+    let channels: Vec<String> =
+        header.channels.iter().map(|channel| format!("{} {}", channel.meter, channel.name)).collect();
+    json!({
+        "the number of variants": header.variants.len(),
+        "plan": header.plan,
+        "the seed": header.design.seed,
+        "the meter": channels.join(", "),
+        "the processor": header.machine.processor,
+        "the number of CPUs": header.machine.cpus,
+    })
+}
+
+fn first_difference(path: &str, was: &Value, now: &Value) -> Option<String> {
+    let below = |key: &String| if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+    let shown = |value: &Value| if value.is_null() { "not set".to_owned() } else { value.to_string() };
+    match (was, now) {
+        (Value::Object(old), Value::Object(new)) => {
+            old.keys().chain(new.keys()).find_map(|key| first_difference(&below(key), &was[key], &now[key]))
+        }
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => (0..old.len())
+            .find_map(|index| first_difference(&format!("{path}[{index}]"), &old[index], &new[index])),
+        _ => (was != now).then(|| format!("Before, {path} was {}; now it is {}", shown(was), shown(now))),
+    }
+}

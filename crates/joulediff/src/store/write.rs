@@ -1,0 +1,130 @@
+//! Writing to a result. Each call is one transaction.
+
+use rusqlite::{Connection, params};
+use serde_json::json;
+
+use super::series::encode_pairs;
+use super::{APPLICATION_ID, FORMAT_VERSION, Header, Profile, Run, Series, Store, StoreError, Warning};
+
+pub(super) const SCHEMA: &str = include_str!("schema.sql");
+
+impl Store {
+    /// Sets up an empty store.
+    pub(crate) fn begin(&self, header: &Header) -> Result<(), StoreError> {
+        self.transaction(|db| {
+            db.pragma_update(None, "application_id", APPLICATION_ID)?;
+            db.pragma_update(None, "user_version", FORMAT_VERSION)?;
+            db.execute_batch(SCHEMA)?;
+            for (key, value) in [
+                ("plan", json!(header.plan)),
+                ("design", json!(header.design)),
+                ("machine", json!(header.machine)),
+            ] {
+                db.execute("INSERT INTO meta VALUES (?1, ?2)", params![key, value.to_string()])?;
+            }
+            for (id, name) in (0..).zip(&header.variants) {
+                db.execute("INSERT INTO variants VALUES (?1, ?2)", params![id, name])?;
+            }
+            for (id, channel) in (0..).zip(&header.channels) {
+                let row = params![id, channel.meter, channel.name, channel.kind, channel.covers];
+                db.execute("INSERT INTO channels VALUES (?1, ?2, ?3, ?4, ?5)", row)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Saves runs that belong together: all of them or none. Gives the id of the first.
+    pub(crate) fn add_runs(&self, runs: &[Run]) -> Result<i64, StoreError> {
+        self.transaction(|db| {
+            let first = db.query_row("SELECT coalesce(max(id), 0) + 1 FROM runs", [], |row| row.get(0))?;
+            (first..).zip(runs).try_for_each(|(id, run)| insert_run(db, id, run))?;
+            Ok(first)
+        })
+    }
+
+    /// Saves a warning, unless it is there already.
+    pub(crate) fn warn(&self, Warning { code, message, help }: &Warning) -> Result<(), StoreError> {
+        self.sql(|db| {
+            db.execute("INSERT OR IGNORE INTO warnings VALUES (?1, ?2, ?3)", params![code, message, help])
+                .map(drop)
+        })
+    }
+
+    /// Withdraws warnings that no longer hold.
+    pub(crate) fn withdraw(&self, code: &str) -> Result<(), StoreError> {
+        self.sql(|db| db.execute("DELETE FROM warnings WHERE code = ?1", [code]).map(drop))
+    }
+
+    fn transaction<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, StoreError> {
+        self.sql(|db| {
+            let transaction =
+                rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
+            let value = work(&transaction)?;
+            transaction.commit().map(|()| value)
+        })
+    }
+}
+
+fn encode(series: &Series) -> Vec<u8> {
+    encode_pairs(series.points().iter().copied())
+}
+
+fn insert_run(db: &Connection, id: i64, run: &Run) -> rusqlite::Result<()> {
+    let window = run.duration.as_nanos() as i64;
+    let (clock, cpu) = run.cpu.as_ref().map(|(clock, series)| (clock, series)).unzip();
+    db.prepare_cached("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)")?
+        .execute(params![
+            id,
+            run.slot.purpose,
+            run.slot.round,
+            run.slot.variant as i64,
+            run.status,
+            run.detail,
+            run.started_ms,
+            window,
+            run.repeats,
+            cpu.map(|series| series.between(0, window) as i64),
+            clock,
+            cpu.map(encode),
+            run.output_tail,
+        ])?;
+    let mut insert = db.prepare_cached("INSERT INTO readings VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
+    for (channel, reading) in (0..).zip(&run.readings) {
+        let energy = reading.fault.is_none().then(|| reading.series.between(0, window) / 1e6);
+        insert.execute(params![
+            id,
+            channel,
+            energy,
+            reading.fault,
+            reading.idle_w,
+            encode(&reading.series)
+        ])?;
+    }
+    run.profile.as_ref().map_or(Ok(()), |profile| insert_profile(db, id, profile))
+}
+
+fn insert_profile(db: &Connection, run: i64, profile: &Profile) -> rusqlite::Result<()> {
+    let samples = encode_pairs(profile.samples.iter().map(|&(time, stack)| (time, stack.into())));
+    let row =
+        params![run, profile.period.as_nanos() as i64, profile.includes_kernel, profile.lost as i64, samples];
+    db.execute("INSERT INTO profiles VALUES (?1, ?2, ?3, ?4, ?5)", row)?;
+    let mut insert = db.prepare_cached("INSERT INTO stacks VALUES (?1, ?2, ?3, ?4)")?;
+    for (id, stack) in (0..).zip(&profile.stacks) {
+        insert.execute(params![run, id, json!(stack.frames).to_string(), stack.subject as i64])?;
+    }
+    let mut insert = db.prepare_cached("INSERT INTO frames VALUES (?1, ?2, ?3, ?4, ?5)")?;
+    for (id, frame) in (0..).zip(&profile.frames) {
+        insert.execute(params![
+            run,
+            id,
+            frame.module,
+            frame.name,
+            frame.address.map(|address| address as i64)
+        ])?;
+    }
+    let mut insert = db.prepare_cached("INSERT INTO modules VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
+    for (id, module) in (0..).zip(&profile.modules) {
+        insert.execute(params![run, id, module.library, module.kind, module.path, module.build_id])?;
+    }
+    Ok(())
+}

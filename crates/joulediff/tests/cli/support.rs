@@ -1,0 +1,208 @@
+//! A directory to run joulediff in, and ways to look at what it did.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+const NOBODY: u32 = 65534;
+
+/// Ends the test, saying why, unless the machine has what it needs.
+macro_rules! needs {
+    ($condition:expr, $what:expr) => {
+        if !$condition {
+            return eprintln!("skipped: this needs {}", $what);
+        }
+    };
+}
+pub(crate) use needs;
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+pub fn can_sample() -> bool {
+    joulediff_profile::Sampler::attach(&[std::process::id()], &Default::default()).is_ok()
+}
+
+pub struct Sandbox {
+    directory: tempfile::TempDir,
+    /// What is run: joulediff, perhaps behind a wrapper.
+    program: Vec<PathBuf>,
+    user: Option<u32>,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let directory = tempfile::Builder::new().prefix("jd-test-").tempdir().unwrap();
+        fs::create_dir(directory.path().join("tmp")).unwrap();
+        Self { directory, program: vec![env!("CARGO_BIN_EXE_joulediff").into()], user: None }
+    }
+
+    /// Runs joulediff as an ordinary user, from a copy outside the checkout.
+    pub fn unprivileged() -> Self {
+        let mut sandbox = Self::new();
+        sandbox.sh(&format!("cp '{}' joulediff", sandbox.program[0].display()));
+        for directory in ["", "tmp"] {
+            fs::set_permissions(sandbox.path(directory), fs::Permissions::from_mode(0o777)).unwrap();
+        }
+        (sandbox.program, sandbox.user) = (vec![sandbox.path("joulediff")], is_root().then_some(NOBODY));
+        sandbox
+    }
+
+    pub fn without_perf_events(mut self) -> Self {
+        self.build("cc", "no_perf.c", "no_perf", "");
+        self.program.insert(0, self.path("no_perf"));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    /// Runs a shell command that must succeed.
+    pub fn sh(&self, command: &str) -> String {
+        let output = Command::new("sh").args(["-c", command]).current_dir(self.path("")).output().unwrap();
+        assert!(output.status.success(), "{command}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    /// Compiles one of `tests/programs`.
+    pub fn build(&self, compiler: &str, source: &str, name: &str, flags: &str) {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(source);
+        self.sh(&format!("{compiler} -O2 -Wall -Wextra -Werror '{}' -o {name} {flags}", source.display()));
+    }
+
+    /// joulediff with `arguments`, which are split as a shell would.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(&self.program[0]);
+        command.args(&self.program[1..]).args(shell_words::split(arguments).unwrap());
+        command.current_dir(self.path("")).env("TMPDIR", self.path("tmp")).stdin(Stdio::null());
+        command
+            .env_remove("NO_COLOR")
+            .env_remove("CLICOLOR_FORCE")
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Ran {
+        self.command(arguments).output().unwrap().into()
+    }
+
+    pub fn spawn(&self, arguments: &str) -> Child {
+        self.command(arguments).spawn().unwrap()
+    }
+
+    /// The document of a command that must succeed.
+    pub fn json(&self, arguments: &str) -> Value {
+        let ran = self.run(&format!("{arguments} --json"));
+        assert_eq!(ran.code, Some(0), "{arguments}: {}", ran.stderr);
+        ran.json()
+    }
+
+    /// The message of a command that must fail cleanly.
+    pub fn error(&self, arguments: &str) -> String {
+        let ran = self.run(arguments);
+        assert_eq!(ran.code, Some(2), "{arguments}: {}{}", ran.stdout, ran.stderr);
+        ran.stderr
+    }
+
+    /// The first column of a query on a result.
+    pub fn query<T: rusqlite::types::FromSql>(&self, result: &str, sql: &str) -> Vec<T> {
+        let db = rusqlite::Connection::open(self.path(result)).unwrap();
+        db.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    }
+
+    /// The processes that work in this directory, as everything that joulediff starts here does.
+    pub fn processes(&self) -> Vec<String> {
+        let is_here = |entry: &fs::DirEntry| {
+            fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(self.directory.path()))
+        };
+        let found = fs::read_dir("/proc").unwrap().flatten().filter(is_here);
+        found
+            .map(|entry| {
+                fs::read_to_string(entry.path().join("cmdline")).unwrap_or_default().replace('\0', " ")
+            })
+            .collect()
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.processes().is_empty() && fs::read_dir(self.path("tmp")).unwrap().next().is_none()
+    }
+}
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|cause| panic!("{cause}: {}{}", self.stdout, self.stderr))
+    }
+}
+
+pub fn signal(child: &Child, signal: Signal) {
+    kill_process(Pid::from_child(child), signal).unwrap();
+}
+
+pub fn finish(child: Child) -> Ran {
+    child.wait_with_output().unwrap().into()
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, condition: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+/// One text field of each object in a list.
+pub fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    list.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap()).collect()
+}
+
+/// The message and help of the warning with this code.
+#[track_caller]
+pub fn warning(document: &Value, code: &str) -> String {
+    let found = document["warnings"].as_array().unwrap().iter().find(|warning| warning["code"] == code);
+    found.unwrap_or_else(|| panic!("no {code} in {:#}", document["warnings"])).to_string()
+}

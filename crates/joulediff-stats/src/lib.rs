@@ -15,12 +15,14 @@
 
 mod change;
 mod interval;
+mod ratio;
 mod stopping;
 mod summary;
 mod two_sample;
 
 pub use change::{Change, Verdict};
 pub use interval::{Interval, Method};
+pub use ratio::Ratio;
 pub use stopping::StoppingRule;
 pub use summary::Summary;
 pub use two_sample::{cliffs_delta, cohens_d, mann_whitney_p, welch_p};

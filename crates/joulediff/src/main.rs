@@ -11,6 +11,7 @@
 mod analysis;
 mod cli;
 mod experiment;
+mod interrupt;
 mod place;
 mod report;
 mod run;

@@ -58,7 +58,7 @@ mod tests {
     const SECOND: i64 = 1_000_000_000;
 
     fn run(seconds: i64, repeats: u32, cpu_s: f64) -> RunSummary {
-        let slot = Slot { purpose: Purpose::Explain, round: 0, variant: 0 };
+        let slot = Slot { purpose: Purpose::Explain, round: 0, variant: 0, proof: None };
         let (window_ns, cpu_s) = (seconds * SECOND, Some(cpu_s));
         RunSummary {
             id: 1,
@@ -71,6 +71,8 @@ mod tests {
             cpu_s,
             energy_j: None,
             fault: None,
+            work: None,
+            score: None,
         }
     }
 

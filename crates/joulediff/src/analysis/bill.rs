@@ -23,11 +23,13 @@ pub(super) struct Charge {
     pub(super) joules: f64,
     pub(super) callers: BTreeMap<String, f64>,
     pub(super) inside: BTreeMap<String, f64>,
+    pub(super) in_program: bool,
 }
 
 impl Charge {
     pub(super) fn add(&mut self, other: &Self) {
         self.joules += other.joules;
+        self.in_program |= other.in_program;
         for (ours, theirs) in [(&mut self.callers, &other.callers), (&mut self.inside, &other.inside)] {
             theirs.iter().for_each(|(name, joules)| *ours.entry(name.clone()).or_default() += joules);
         }
@@ -48,6 +50,8 @@ impl Bill {
             let frame = |&id: &u32| &profile.frames[id as usize];
             let charge = bill.0.entry(payer(profile, stack)).or_default();
             charge.joules += joules;
+            charge.in_program |=
+                profile.modules[subject(profile, stack).module as usize].kind == ModuleKind::Program;
             let (inner, outer) = stack.frames.split_at(stack.subject);
             let own = label(profile, frame(&outer[0]));
             if let Some(caller) =

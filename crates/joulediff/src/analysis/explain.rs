@@ -1,11 +1,16 @@
 //! What the sampled rounds say.
 
+use std::ops::Range;
+
 use super::attribution::attribute;
 use super::bill::{Bill, KERNEL, subject};
 use super::functions;
-use super::model::{Difference, Explanation, Sampling};
-use super::pairs::{ByRound, both, counts};
+use super::model::{Difference, Explanation, Function, Sampling};
+use super::pairs::{ByRound, Scale, both, counts};
+use super::timeline::Timeline;
 use crate::store::{Purpose, RunSummary, Store, StoreError};
+
+const FUNCTIONS_PER_PHASE: usize = 10;
 
 /// One variant's sampled runs.
 pub(super) struct Sampled {
@@ -15,6 +20,8 @@ pub(super) struct Sampled {
 
 struct SampledRun {
     bill: Bill,
+    /// Empty if the run has no phases.
+    phases: Vec<Bill>,
     above_idle: f64,
     idle: f64,
 }
@@ -25,18 +32,27 @@ impl Sampled {
         store: &Store,
         runs: &[&RunSummary],
         channel: usize,
+        scale: Scale,
+        timeline: Option<&Timeline>,
     ) -> Result<Option<Self>, StoreError> {
         let mut found = ByRound::new();
         let (mut samples, mut unresolved, mut lost, mut includes_kernel) = (0, 0, 0, true);
         for run in runs.iter().filter(|run| counts(run, Purpose::Explain)) {
             let Some(profile) = store.profile(run.id)? else { continue };
             let energy = attribute(run, &store.reading(run.id, channel)?, &profile);
-            let mut bill =
-                Bill::of(&profile, profile.samples.iter().map(|sample| sample.1).zip(energy.samples));
-            bill.add_unsampled("unknown", energy.unsampled);
-            bill.add_unsampled(KERNEL, energy.hidden_kernel);
+            let factor = scale.of(run);
+            let bill_for = |range: Range<usize>| {
+                Bill::of(&profile, range.map(|at| (profile.samples[at].1, energy.samples[at] * factor)))
+            };
+            let first_from = |time: i64| profile.samples.partition_point(|sample| sample.0 < time);
+            let cuts = timeline.and_then(|timeline| timeline.cuts(run)).unwrap_or_default();
+            let phases =
+                cuts.windows(2).map(|phase| bill_for(first_from(phase[0])..first_from(phase[1]))).collect();
+            let mut bill = bill_for(0..profile.samples.len());
+            bill.add_unsampled("unknown", energy.unsampled * factor);
+            bill.add_unsampled(KERNEL, energy.hidden_kernel * factor);
             let above_idle = bill.0.values().map(|charge| charge.joules).sum();
-            found.insert(run.slot.round, SampledRun { bill, above_idle, idle: energy.idle });
+            found.insert(run.slot.round, SampledRun { bill, phases, above_idle, idle: energy.idle * factor });
 
             let is_nameless = |stack: u32| subject(&profile, &profile.stacks[stack as usize]).name.is_none();
             unresolved += profile.samples.iter().filter(|sample| is_nameless(sample.1)).count() as u64;
@@ -55,6 +71,15 @@ impl Sampled {
     pub(super) fn is_above_idle(&self) -> bool {
         let sum = |part: fn(&SampledRun) -> f64| self.runs.values().map(part).sum::<f64>();
         sum(|run| run.above_idle) > 0.01 * sum(|run| run.idle)
+    }
+
+    /// The functions that differ most within one phase, in the direction of `delta`.
+    pub(super) fn within_phase(&self, baseline: &Self, phase: usize, delta: f64) -> Option<Vec<Function>> {
+        let bills = both(&baseline.runs, &self.runs)
+            .filter_map(|(a, b)| Some([a.phases.get(phase)?, b.phases.get(phase)?]));
+        let bills: Vec<[&Bill; 2]> = bills.collect();
+        bills.first()?;
+        Some(functions::compare(&bills, delta).0.into_iter().take(FUNCTIONS_PER_PHASE).collect())
     }
 
     /// `direction` is the sign of the verdict, if it has one.

@@ -46,7 +46,7 @@ pub(super) fn compare(rounds: &[[&Bill; 2]], overall: f64) -> (Vec<Function>, Ve
         let heavier = &row.totals[usize::from(difference.delta_j >= 0.0)];
         let (callers, inside) =
             (shares(&heavier.callers, heavier.joules), shares(&heavier.inside, heavier.joules));
-        Function { name, library, difference, callers, inside }
+        Function { name, library, difference, callers, inside, in_program: heavier.in_program }
     };
     let mut functions: Vec<Function> = rows.into_iter().map(function).collect();
     rank(&mut functions, 1.0, |function| function.difference.delta_j.abs());

@@ -6,20 +6,27 @@ mod explain;
 mod functions;
 pub(crate) mod model;
 pub(crate) mod pairs;
+pub(crate) mod phases;
+mod proof;
+mod timeline;
 mod warnings;
 
 use joulediff_stats::{Change, Method, cliffs_delta, cohens_d, mann_whitney_p, welch_p};
 
 use self::explain::Sampled;
 use self::model::{Analysis, Comparison, JSON_FORMAT, Spread, Tests, Verdict, ends};
-use self::pairs::{ALPHA, ByRound, by_round, counts, paired};
-use crate::store::{Design, Purpose, RunSummary, Store, StoreError};
+use self::pairs::{ALPHA, ByRound, Scale, by_round, counts, paired};
+pub(crate) use self::proof::samples_in_replacement;
+use self::timeline::{Phased, Timeline};
+use crate::store::{Design, ImageRecord, Phasing, Purpose, RunSummary, Store, StoreError};
 
 /// What to ask of a result. By default, the first variant is the baseline and the first channel is used.
 #[derive(Debug, Default)]
 pub(crate) struct Question {
     pub(crate) baseline: Option<String>,
     pub(crate) channel: Option<String>,
+    /// In place of the experiment's own.
+    pub(crate) phases: Option<Option<Phasing>>,
 }
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -38,6 +45,7 @@ struct Subject<'a> {
     runs: Vec<&'a RunSummary>,
     energies: ByRound<f64>,
     sampled: Option<Sampled>,
+    phased: Option<Phased>,
 }
 
 pub(crate) fn analyse(store: &Store, question: &Question) -> Result<Analysis, AnalysisError> {
@@ -47,26 +55,43 @@ pub(crate) fn analyse(store: &Store, question: &Question) -> Result<Analysis, An
     let baseline = position("variant", question.baseline.as_deref(), &header.variants)?;
     let runs = store.runs(channel, 0)?;
 
+    let mut all_warnings = store.warnings()?;
+    let phasing = question.phases.as_ref().unwrap_or(&header.design.phases);
+    let timeline = phasing
+        .as_ref()
+        .map(|phasing| Timeline::read(store, &runs, phasing, &mut all_warnings))
+        .transpose()?
+        .flatten();
+    let baseline_runs =
+        runs.iter().filter(|run| run.slot.variant == baseline && counts(run, Purpose::Verdict));
+    let scale = Scale { work: Spread::of(baseline_runs.filter_map(|run| run.work)).map(|work| work.mean) };
+
     let mut subjects = Vec::new();
-    for (index, energies) in by_round(&runs, Purpose::Verdict, header.variants.len()).into_iter().enumerate()
-    {
+    for (index, energies) in by_round(&runs, header.variants.len()).into_iter().enumerate() {
         let runs: Vec<&RunSummary> = runs.iter().filter(|run| run.slot.variant == index).collect();
-        subjects.push(Subject {
-            name: &header.variants[index],
-            sampled: Sampled::read(store, &runs, channel)?,
-            runs,
-            energies,
-        });
+        let sampled = Sampled::read(store, &runs, channel, scale, timeline.as_ref())?;
+        let phased = timeline
+            .as_ref()
+            .map(|timeline| timeline.of_variant(store, &runs, channel, scale))
+            .transpose()?
+            .flatten();
+        subjects.push(Subject { name: &header.variants[index], runs, energies, sampled, phased });
     }
     let method = method(&subjects, &header.design);
     let alpha = ALPHA / (subjects.len() - 1).max(1) as f64;
-    let others = subjects.iter().enumerate().filter(|&(index, _)| index != baseline);
-    let comparisons: Vec<Comparison> = others
-        .map(|(_, subject)| subject.against(&subjects[baseline], method, alpha, header.design.margin))
-        .collect();
+    let mut comparisons = Vec::new();
+    for (index, subject) in subjects.iter().enumerate().filter(|&(index, _)| index != baseline) {
+        let proof = proof::between(store, &runs, [baseline, index], &header.variants)?;
+        comparisons.push(Comparison {
+            proof,
+            ..subject.against(&subjects[baseline], method, alpha, header.design.margin)
+        });
+    }
 
+    let images = store.images()?;
+    let images_of =
+        |variant: usize| images.iter().filter(|image| image.variant == variant).cloned().collect();
     let channel = &header.channels[channel];
-    let mut all_warnings = store.warnings()?;
     let derived = subjects.iter().flat_map(|subject| warnings::about_variant(subject, &header.design));
     for warning in derived.chain(warnings::about_noise(&comparisons, &header.design, channel)) {
         if !all_warnings.contains(&warning) {
@@ -89,8 +114,15 @@ pub(crate) fn analyse(store: &Store, question: &Question) -> Result<Analysis, An
             margin: header.design.margin,
             together: header.design.together,
             seed: header.design.seed,
+            work_unit: header.design.units.work,
+            score_unit: header.design.units.score,
+            phases: timeline.map(|timeline| timeline.method),
         },
-        variants: subjects.iter().map(Subject::summary).collect(),
+        variants: subjects
+            .iter()
+            .enumerate()
+            .map(|(index, subject)| subject.summary(images_of(index)))
+            .collect(),
         machine: header.machine,
         comparisons,
         warnings: all_warnings,
@@ -127,7 +159,7 @@ impl Subject<'_> {
         Spread::of(self.counted().filter_map(figure))
     }
 
-    fn summary(&self) -> model::Variant {
+    fn summary(&self, images: Vec<ImageRecord>) -> model::Variant {
         let (energy_j, time_s) = (self.spread(|run| run.energy_j), self.spread(|run| Some(run.time_s)));
         let runs = self.counted().count();
         model::Variant {
@@ -143,6 +175,12 @@ impl Subject<'_> {
                 .filter(|(_, time)| time.mean > 0.0)
                 .map(|(energy, time)| energy.mean / time.mean),
             sampling: self.sampled.as_ref().map(|sampled| sampled.quality.clone()),
+            work: self.spread(|run| run.work),
+            energy_per_work_j: self.spread(|run| Some(run.energy_j? / run.work?)),
+            score: self.spread(|run| run.score),
+            score_per_watt: self.spread(|run| Some(run.score? * run.time_s / run.energy_j?)),
+            phases: self.phased.as_ref().map(|phased| phased.means.clone()),
+            images,
         }
     }
 
@@ -155,9 +193,11 @@ impl Subject<'_> {
             Some(joulediff_stats::Verdict::Undecided) | None => (Verdict::Undecided, None),
         };
         let rounds = change.map_or(0, |change| change.rounds());
-        let [first, second] = [baseline, self]
-            .map(|subject| subject.counted().filter_map(|run| run.energy_j).collect::<Vec<_>>());
-        let explain = |(ours, theirs): (&Sampled, &Sampled)| ours.against(theirs, direction);
+        let [first, second] =
+            [baseline, self].map(|subject| subject.energies.values().copied().collect::<Vec<_>>());
+        let sampled = self.sampled.as_ref().zip(baseline.sampled.as_ref());
+        let within =
+            |phase, delta| sampled.and_then(|(ours, theirs)| ours.within_phase(theirs, phase, delta));
         Comparison {
             baseline: baseline.name.to_owned(),
             variant: self.name.to_owned(),
@@ -175,7 +215,13 @@ impl Subject<'_> {
                 cohens_d: cohens_d(&first, &second),
                 cliffs_delta: cliffs_delta(&first, &second),
             },
-            explanation: self.sampled.as_ref().zip(baseline.sampled.as_ref()).and_then(explain),
+            explanation: sampled.and_then(|(ours, theirs)| ours.against(theirs, direction)),
+            phases: self
+                .phased
+                .as_ref()
+                .zip(baseline.phased.as_ref())
+                .and_then(|(ours, theirs)| ours.against(theirs, direction, within)),
+            proof: None,
         }
     }
 }

@@ -4,7 +4,7 @@
 use joulediff_stats::{Interval, Summary};
 use serde::Serialize;
 
-use crate::store::{Kind, Machine, Warning};
+use crate::store::{ImageRecord, Kind, Machine, Marker, Warning};
 
 pub(crate) const JSON_FORMAT: u32 = 1;
 
@@ -38,6 +38,19 @@ pub(crate) struct Method {
     pub(crate) margin: f64,
     pub(crate) together: bool,
     pub(crate) seed: u64,
+    /// If there is one, changes are in energy per unit of work, and differences for the baseline's mean work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) work_unit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) score_unit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) phases: Option<PhaseMethod>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct PhaseMethod {
+    pub(crate) source: &'static str,
+    pub(crate) marker: Option<Marker>,
 }
 
 #[derive(Debug, Serialize)]
@@ -53,6 +66,28 @@ pub(crate) struct Variant {
     pub(crate) power_w: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) sampling: Option<Sampling>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) work: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) energy_per_work_j: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) score: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) score_per_watt: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) phases: Option<Vec<Phase>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) images: Vec<ImageRecord>,
+}
+
+/// Means over a variant's runs.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Phase {
+    pub(crate) name: String,
+    pub(crate) energy_j: f64,
+    pub(crate) time_s: f64,
+    /// Whether it is long enough for the readings to tell its energy from its neighbours'.
+    pub(crate) resolved: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -104,6 +139,40 @@ pub(crate) struct Comparison {
     pub(crate) tests: Tests,
     #[serde(flatten)]
     pub(crate) explanation: Option<Explanation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) phases: Option<Vec<PhaseChange>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) proof: Option<Proof>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct PhaseChange {
+    pub(crate) name: String,
+    #[serde(flatten)]
+    pub(crate) difference: Difference,
+    /// Of the whole difference.
+    pub(crate) share: Option<f64>,
+    pub(crate) resolved: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) functions: Option<Vec<Function>>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Proof {
+    pub(crate) function: Option<String>,
+    pub(crate) replaced_in: String,
+    /// The user's library; `None` for the built-in replacement.
+    pub(crate) replacement: Option<String>,
+    /// The share of the difference that the replacement removes, beyond what the control does.
+    pub(crate) gap_closed: Option<f64>,
+    pub(crate) interval: Option<[f64; 2]>,
+    pub(crate) control_gap_closed: Option<f64>,
+    pub(crate) control_interval: Option<[f64; 2]>,
+    pub(crate) rounds: usize,
+    pub(crate) samples_in_replacement: Option<usize>,
+    /// Why there is no proof.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) obstacle: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -134,6 +203,9 @@ pub(crate) struct Function {
     pub(crate) callers: Vec<Share>,
     /// The functions within it in which the time was spent, if it answers for others.
     pub(crate) inside: Vec<Share>,
+    /// Whether it lies in an executable and not in a library, where it costs more.
+    #[serde(skip)]
+    pub(crate) in_program: bool,
 }
 
 #[derive(Debug, Serialize)]

@@ -18,17 +18,33 @@ pub(super) fn counts(run: &RunSummary, purpose: Purpose) -> bool {
     run.slot.purpose == purpose && run.status == Status::Ok && run.energy_j.is_some()
 }
 
-/// Each variant's energies. A window in which the meter did not move has no ratio to any other.
-pub(crate) fn by_round(runs: &[RunSummary], purpose: Purpose, variants: usize) -> Vec<ByRound<f64>> {
+/// What verdicts compare: energy, per unit of work if that is known. A window in which the meter did not move has
+/// no ratio to any other.
+pub(super) fn per_unit(run: &RunSummary) -> Option<f64> {
+    Some(run.energy_j? / run.work.unwrap_or(1.0)).filter(|&energy| energy > 0.0)
+}
+
+/// Each variant's figures for the verdict.
+pub(crate) fn by_round(runs: &[RunSummary], variants: usize) -> Vec<ByRound<f64>> {
     let mut energies = vec![ByRound::new(); variants];
-    for run in runs.iter().filter(|run| counts(run, purpose)) {
-        if let (Some(rounds), Some(energy)) =
-            (energies.get_mut(run.slot.variant), run.energy_j.filter(|&energy| energy > 0.0))
-        {
+    for run in runs.iter().filter(|run| counts(run, Purpose::Verdict)) {
+        if let (Some(rounds), Some(energy)) = (energies.get_mut(run.slot.variant), per_unit(run)) {
             rounds.insert(run.slot.round, energy);
         }
     }
     energies
+}
+
+/// Brings runs that did different amounts of work to one amount, so that their joules can be subtracted.
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    pub(super) work: Option<f64>,
+}
+
+impl Scale {
+    pub(super) fn of(self, run: &RunSummary) -> f64 {
+        self.work.zip(run.work).map_or(1.0, |(common, own)| common / own)
+    }
 }
 
 pub(crate) fn paired<'a>(

@@ -7,7 +7,7 @@ use joulediff_stats::Summary;
 use super::Subject;
 use super::model::{Comparison, Verdict};
 use super::pairs::counts;
-use crate::store::{Channel, Design, Kind, Status, Warning};
+use crate::store::{Channel, Design, Kind, Purpose, Status, Warning};
 
 /// A share of lost samples that could change a ranking.
 const MANY_LOST: f64 = 0.01;
@@ -16,7 +16,9 @@ const FEW_SAMPLES: u64 = 200;
 pub(super) fn about_variant(subject: &Subject, design: &Design) -> Vec<Warning> {
     let name = subject.name;
     let mut reasons: BTreeMap<(&str, String), usize> = BTreeMap::new();
-    for run in subject.runs.iter().filter(|run| !counts(run, run.slot.purpose)) {
+    for run in
+        subject.runs.iter().filter(|run| !counts(run, run.slot.purpose) && run.slot.purpose != Purpose::Check)
+    {
         let reason = match (run.status, &run.detail, &run.fault) {
             (Status::Ok, _, fault) => {
                 ("invalid", format!("could not be measured: {}", fault.as_deref().unwrap_or("no reading")))

@@ -1,30 +1,42 @@
 //! `compare`: from commands on the command line to a plan.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use miette::miette;
 
 use super::options::{Measuring, Reporting};
 use super::{Ending, measure};
-use crate::experiment::parameters::{self, Values, fill, mentions};
-use crate::experiment::{Effort, Hooks, Plan, PlanError, Program, Protocol, Variant};
+use crate::experiment::parameters::{self, Values, fill, mentions, qualified};
+use crate::experiment::{Container, Hooks, ImageSource, Plan, PlanError, Program, Site, Variant};
 use crate::secrets::Secrets;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   joulediff compare 'gzip -k -f big.txt' 'xz -k -f big.txt'
   joulediff compare --explain -n old './old input' -n new './new input'
-  joulediff compare -L level 1,6,9 'gzip -{level} < big.txt > /dev/null'")]
+  joulediff compare -L level 1,6,9 'gzip -{level} < big.txt > /dev/null'
+  joulediff compare --image python:3 --image python:3-alpine 'python -c \"sum(range(10**8))\"'")]
 pub(super) struct Compare {
     /// The commands, each in quotes
-    #[arg(required = true, value_name = "COMMAND")]
+    #[arg(required_unless_present = "image", value_name = "COMMAND")]
     commands: Vec<String>,
 
     /// Name the commands, in order
     #[arg(short = 'n', long, visible_alias = "name", value_name = "NAME", help_heading = "Variants")]
     command_name: Vec<String>,
+    /// Run the commands in a container of this image; give it once for each image. `host` means no container
+    #[arg(long, value_name = "IMAGE", help_heading = "Variants")]
+    image: Vec<String>,
+    /// Mount a folder or file in the containers
+    #[arg(
+        short = 'v',
+        long,
+        value_name = "SOURCE:TARGET[:ro]",
+        requires = "image",
+        help_heading = "Variants"
+    )]
+    volume: Vec<String>,
     /// Make a variant for each of the comma-separated VALUES, put in place of {VAR}. Several lists multiply
     #[arg(short = 'L', long, num_args = 2, value_names = ["VAR", "VALUES"], allow_hyphen_values = true, help_heading = "Variants")]
     parameter_list: Vec<String>,
@@ -49,9 +61,9 @@ pub(super) struct Compare {
     #[arg(short = 'c', long, value_name = "COMMAND", help_heading = "Outside the measured window")]
     cleanup: Vec<String>,
 
-    /// The shell that runs the commands, with its options, or `none`
-    #[arg(short = 'S', long, value_name = "SHELL", default_value = "sh", help_heading = "Each run")]
-    shell: String,
+    /// The shell that runs the commands, with its options, or `none` [default: sh]
+    #[arg(short = 'S', long, value_name = "SHELL", help_heading = "Each run")]
+    shell: Option<String>,
     /// Run the commands without a shell: short for --shell none
     #[arg(short = 'N', conflicts_with = "shell", help_heading = "Each run")]
     no_shell: bool,
@@ -80,62 +92,79 @@ impl Compare {
     }
 
     fn plan(&self) -> miette::Result<Plan> {
-        let lists = self.parameter_lists()?;
-        let combinations = parameters::combinations(&lists, self.commands.len())?;
-        let count = combinations.len() * self.commands.len();
-        let shell = match self.shell.as_str() {
-            shell if self.no_shell || shell == "none" => Vec::new(),
-            "default" => vec!["sh".to_owned()],
-            shell => shell_words::split(shell).map_err(|_| PlanError::OpenQuote(shell.to_owned()))?,
+        let combinations = parameters::combinations(
+            &self.parameter_lists()?,
+            self.commands.len().max(1) * self.image.len().max(1),
+        )?;
+        let tasks: Vec<_> = or_none(&self.image)
+            .flat_map(|image| or_none(&self.commands).map(move |command| (image, command)))
+            .collect();
+        let shell = match self.shell.as_deref() {
+            shell if self.no_shell || shell == Some("none") => Vec::new(),
+            None | Some("default") => vec!["sh".to_owned()],
+            Some(shell) => shell_words::split(shell).map_err(|_| PlanError::OpenQuote(shell.to_owned()))?,
         };
 
         let mut variants: Vec<Variant> = Vec::new();
         let (secrets, mut taken) = (Secrets::from_environment(), HashSet::new());
         for values in &combinations {
-            for (command, template) in self.commands.iter().enumerate() {
+            for (task, &(image, command)) in tasks.iter().enumerate() {
                 let place = Position {
-                    command,
-                    commands: self.commands.len(),
+                    task,
+                    tasks: tasks.len(),
                     variant: variants.len(),
-                    variants: count,
+                    variants: combinations.len() * tasks.len(),
                 };
                 let program = |text: &String| Program {
-                    command: fill(text, values),
                     shell: shell.clone(),
-                    ..Program::default()
+                    ..Program::in_shell(&fill(text, values))
                 };
                 let hook = |flag, given| Ok::<_, miette::Report>(place.pick(flag, given)?.map(program));
                 let name = match self.name_template(place)? {
                     Some(name) => qualified(name, values),
-                    None => unique(&secrets.hide(&qualified(template, values)), &mut taken),
+                    None => unique(
+                        &secrets.hide(&qualified(&self.default_name(image, command), values)),
+                        &mut taken,
+                    ),
                 };
                 variants.push(Variant {
                     name,
                     parameters: values.clone(),
-                    work: Program {
-                        input: self
-                            .input
-                            .as_ref()
-                            .filter(|&input| input != "null")
-                            .map(|input| PathBuf::from(fill(input, values))),
-                        discard_output: self.output == Output::Null,
-                        ..program(template)
-                    },
+                    work: self.work(command.map(program).unwrap_or_default(), image, values),
                     hooks: Hooks {
                         setup: hook("--setup", &self.setup)?,
                         prepare: hook("--prepare", &self.prepare)?,
                         conclude: hook("--conclude", &self.conclude)?,
                         cleanup: hook("--cleanup", &self.cleanup)?,
+                        ..Hooks::default()
                     },
+                    ..Variant::default()
                 });
             }
         }
-        Ok(Plan {
-            name: "compare".to_owned(),
-            variants,
-            protocol: Protocol::default(),
-            effort: Effort::default(),
-        })
+        Ok(Plan { name: "compare".to_owned(), variants, ..Plan::default() })
+    }
+
+    fn work(&self, mut program: Program, image: Option<&String>, values: &Values) -> Program {
+        program.input = self.input.as_ref().filter(|&input| input != "null").map(|input| fill(input, values));
+        program.discard_output = self.output == Output::Null;
+        if let Some(name) = image.filter(|&image| image != "host") {
+            program.site = Site::Container(Container {
+                // A command given here is a whole command, not arguments for the image's own.
+                entrypoint: program.command.is_some().then(Vec::new),
+                volumes: self.volume.iter().map(|volume| fill(volume, values)).collect(),
+                ..Container::of(ImageSource::Named(fill(name, values)))
+            });
+        }
+        if image.is_some() && self.shell.is_none() { program.without_needless_shell() } else { program }
+    }
+
+    /// Whatever tells a variant from the others.
+    fn default_name(&self, image: Option<&String>, command: Option<&String>) -> String {
+        let image =
+            image.filter(|image| self.image.len() > 1 || self.commands.len() <= 1 || image.contains('{'));
+        let command = command.filter(|_| self.commands.len() > 1 || image.is_none());
+        image.into_iter().chain(command).map(String::as_str).collect::<Vec<_>>().join(": ")
     }
 
     fn parameter_lists(&self) -> miette::Result<Vec<(String, Vec<String>)>> {
@@ -150,7 +179,15 @@ impl Compare {
                 values.map_err(|problem| miette!(help = help, "cannot scan {{{name}}}: {problem}"))?,
             ));
         }
-        let texts = [&self.commands, &self.setup, &self.prepare, &self.conclude, &self.cleanup];
+        let texts = [
+            &self.commands,
+            &self.image,
+            &self.volume,
+            &self.setup,
+            &self.prepare,
+            &self.conclude,
+            &self.cleanup,
+        ];
         for (index, (name, _)) in lists.iter().enumerate() {
             if lists[..index].iter().any(|(earlier, _)| earlier == name) {
                 return Err(miette!(
@@ -171,17 +208,17 @@ impl Compare {
     /// Names go to the variants if there is one for each, and else to the first commands.
     fn name_template(&self, place: Position) -> miette::Result<Option<&String>> {
         match self.command_name.len() {
-            given if given < place.commands => Ok(self.command_name.get(place.command)),
+            given if given < place.tasks => Ok(self.command_name.get(place.task)),
             _ => place.pick("--command-name", &self.command_name),
         }
     }
 }
 
-/// Which variant is being made, and from which command.
+/// Which variant is being made, and from which pair of an image and a command.
 #[derive(Clone, Copy)]
 struct Position {
-    command: usize,
-    commands: usize,
+    task: usize,
+    tasks: usize,
     variant: usize,
     variants: usize,
 }
@@ -191,7 +228,7 @@ impl Position {
     fn pick<'a>(self, flag: &str, given: &'a [String]) -> miette::Result<Option<&'a String>> {
         match given.len() {
             0 | 1 => Ok(given.first()),
-            count if count == self.commands => Ok(given.get(self.command)),
+            count if count == self.tasks => Ok(given.get(self.task)),
             count if count == self.variants => Ok(given.get(self.variant)),
             count => Err(miette!(
                 help = "give it once, or once for each command",
@@ -202,15 +239,9 @@ impl Position {
     }
 }
 
-/// `template` filled in, followed by the parameters that it does not show.
-fn qualified(template: &str, values: &Values) -> String {
-    let unseen: Vec<String> = values
-        .iter()
-        .filter(|(name, _)| !mentions(template, name))
-        .map(|(name, value)| format!("{name}={value}"))
-        .collect();
-    let filled = fill(template, values);
-    if unseen.is_empty() { filled } else { format!("{filled} ({})", unseen.join(", ")) }
+/// Each of `items`, or one `None` if there are none.
+fn or_none(items: &[String]) -> impl Iterator<Item = Option<&String>> {
+    items.iter().map(Some).chain(items.is_empty().then_some(None))
 }
 
 /// A command may be compared with itself, as a check on the noise.

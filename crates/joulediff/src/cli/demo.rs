@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::options::{Measuring, Reporting};
 use super::{Ending, measure, output};
-use crate::experiment::{Effort, Explain, Hooks, Plan, Program, Protocol, Variant};
+use crate::experiment::{Effort, Explain, Hooks, Plan, Program, Variant};
 
 /// Lines like those of a web server's log, out of order.
 const MAKE_TEXT: &str = r#"seq -f 'GET /shop/item/%.0f' 500000 | shuf > "$JOULEDIFF_SCRATCH/lines.txt""#;
@@ -14,27 +14,25 @@ pub(super) fn run(measuring: &Measuring, reporting: Reporting) -> miette::Result
     output::say(
         "Sorting 500,000 lines with `sort`, under LC_ALL=C and under LC_ALL=C.UTF-8. The order is the same.",
     );
-    let shell = |command: &str| Program {
-        command: command.to_owned(),
-        shell: vec!["sh".to_owned()],
-        ..Program::default()
-    };
+
     let variant = |locale: &str| Variant {
         name: locale.to_owned(),
-        work: shell(&format!("LC_ALL={locale} {SORT}")),
-        hooks: Hooks { setup: Some(shell(MAKE_TEXT)), ..Hooks::default() },
+        work: Program::in_shell(&format!("LC_ALL={locale} {SORT}")),
+        hooks: Hooks { setup: Some(Program::in_shell(MAKE_TEXT)), ..Hooks::default() },
         ..Variant::default()
     };
-    let plan = Plan {
+    let mut plan = Plan {
         name: "demo".to_owned(),
         variants: vec![variant("C"), variant("C.UTF-8")],
-        protocol: Protocol { warmup: 1, ..Protocol::default() },
+
         effort: Effort {
             min_rounds: Some(10),
             budget: Some(Duration::from_secs(25)),
             explain: Some(Explain::default()),
             ..Effort::default()
         },
+        ..Plan::default()
     };
+    plan.protocol.warmup = 1;
     measure::run(plan, measuring, reporting)
 }

@@ -4,16 +4,17 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use joulediff_meter::Processor;
-use miette::{IntoDiagnostic, miette};
+use miette::{Diagnostic, IntoDiagnostic, miette};
 use rand::TryRng;
 
 use super::options::{Measuring, Reporting};
 use super::progress::Display;
 use super::{Ending, output};
 use crate::analysis::{Question, analyse};
-use crate::experiment::{CpuList, Plan};
-use crate::place::host::{Host, Scratch};
-use crate::run::{self, Interrupt, Metering, Rig, RunError};
+use crate::experiment::{CpuList, Plan, Site, Variant};
+use crate::interrupt::{Interrupt, Interrupted};
+use crate::report;
+use crate::run::{self, Metering, Rig, RunError};
 use crate::store::{Design, Header, IfExists, Machine, Store, StoreError, Warning};
 
 const RESULTS_DIRECTORY: &str = "joulediff-results";
@@ -21,6 +22,16 @@ const RESULTS_DIRECTORY: &str = "joulediff-results";
 pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: Reporting) -> miette::Result<Ending> {
     options.apply_to(&mut plan);
     let plan = plan.checked(&CpuList::allowed())?;
+    let request = options.meter.parse()?;
+    if options.dry_run {
+        let secrets = plan.secrets();
+        if reporting.json {
+            output::json(&report::plan::document(&plan, &secrets))?
+        } else {
+            output::print(&report::plan::text(&plan, &secrets))?
+        }
+        return Ok(Ending::Done);
+    }
     let interrupt = Interrupt::install().into_diagnostic()?;
     if options.sysfs != Path::new("/sys") && !options.sysfs.is_dir() {
         return Err(miette!(
@@ -29,34 +40,36 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: Reporting) -> 
             options.sysfs.display()
         ));
     }
-    let rig = Rig {
-        plan: &plan,
-        metering: Metering::choose(&options.meter.parse()?, &options.sysfs, plan.protocol.together)?,
-        host: Host { sysfs: options.sysfs.clone() },
-        scratch: Scratch::create(random()?)?,
-        secrets: plan.secrets(),
-        interrupt: &interrupt,
-        deep_stacks: false,
-    };
+    let sysfs = std::path::absolute(&options.sysfs).into_diagnostic()?;
+    let metering = Metering::choose(&request, &sysfs, plan.protocol.together)?;
+    let rig = Rig::new(&plan, metering, sysfs, random()?, interrupt)?;
     let store = match &options.out {
         Some(path) => Store::claim(path, options.if_exists())?,
         None => claim_new(&plan.name)?,
     };
 
-    let outcome = begin(&store, &rig, options.seed)?.and_then(|seed| {
+    let engine = rig.images.engine();
+    let outcome = begin(&store, &plan, &rig)?.and_then(|seed| {
         let mut display = Display::new();
         run::run(rig, &store, seed, &mut |progress| display.show(progress))
     });
-    let ending = match outcome.and_then(|()| interrupt.check()) {
+    if let Some(Err(said)) = engine.map(|engine| engine.remove_ours()) {
+        output::say(&format!(
+            "If any container is left, the next start will remove it. The engine could not now: {said}"
+        ));
+    }
+    // A signal that came while something else was failing is still the reason that we stop.
+    let ending = match interrupt.check().map_err(RunError::from).and(outcome) {
         Ok(()) => Ending::Done,
-        Err(RunError::Interrupted(signal)) => Ending::Signalled(signal),
+        Err(RunError::Interrupted(Interrupted(signal))) => Ending::Signalled(signal),
         Err(error) => {
             let path = store.path().to_owned();
             store.discard_if_unused();
             if path.exists() {
                 output::say(&format!("The runs so far are saved in {}.", path.display()));
             }
-            return Err(error.into());
+            let help = error.help().map(|help| help.to_string()).unwrap_or_default();
+            return Err(miette!(help = help, "{}", plan.secrets().hide(&error.to_string())));
         }
     };
 
@@ -79,11 +92,11 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: Reporting) -> 
 
 /// Describes the experiment to an empty store, or checks that a used one holds the same. Gives the seed.
 /// The outer error leaves the file alone; the inner is from writing to it.
-fn begin(store: &Store, rig: &Rig, seed: Option<u64>) -> miette::Result<Result<u64, RunError>> {
+fn begin(store: &Store, plan: &Plan, rig: &Rig) -> miette::Result<Result<u64, RunError>> {
     let stored = if store.is_empty()? { None } else { Some(store.header()?) };
     // A seed that we choose stays exact in every JSON reader.
-    let seed = seed.or(stored.as_ref().map(|stored| stored.design.seed)).unwrap_or(random()? >> 32);
-    let wanted = header(rig, seed);
+    let seed = plan.seed.or(stored.as_ref().map(|stored| stored.design.seed)).unwrap_or(random()? >> 32);
+    let wanted = header(plan, rig, seed);
     if let Some(stored) = &stored {
         store.check_resumable(stored, &wanted)?;
     }
@@ -92,15 +105,16 @@ fn begin(store: &Store, rig: &Rig, seed: Option<u64>) -> miette::Result<Result<u
         rig.metering
             .warnings
             .iter()
-            .chain(&shared_setup(rig.plan))
+            .chain(&shared_setup(plan))
+            .chain(&unbilled(plan, &rig.metering))
             .try_for_each(|warning| store.warn(warning))
     };
     Ok(write().map(|()| seed).map_err(RunError::from))
 }
 
-fn header(rig: &Rig, seed: u64) -> Header {
-    let Plan { variants, protocol, .. } = rig.plan;
-    let mut plan = serde_json::to_value(rig.plan).unwrap_or_default();
+fn header(plan: &Plan, rig: &Rig, seed: u64) -> Header {
+    let Plan { variants, protocol, phases, units, .. } = plan;
+    let mut plan = serde_json::to_value(plan).unwrap_or_default();
     rig.secrets.hide_in(&mut plan);
     let system = rustix::system::uname();
     Header {
@@ -111,6 +125,8 @@ fn header(rig: &Rig, seed: u64) -> Header {
             together: protocol.together,
             warmup: protocol.warmup,
             margin: protocol.margin,
+            phases: phases.clone(),
+            units: units.clone(),
         },
         machine: Machine {
             joulediff: env!("CARGO_PKG_VERSION").to_owned(),
@@ -131,6 +147,16 @@ fn shared_setup(plan: &Plan) -> Option<Warning> {
     (first.work == second.work && first.hooks.prepare == second.hooks.prepare && first.hooks.setup != second.hooks.setup).then(|| {
         Warning::new("setup-overwritten", "Variants differ only in their set-up. All set-ups run before the first round, so the last may have undone the others.")
             .with_help("let each set-up write to a place of its own, or use --prepare")
+    })
+}
+
+/// A sensor sees the whole package or machine.
+fn unbilled(plan: &Plan, metering: &Metering) -> Option<Warning> {
+    let has_others =
+        |variant: &Variant| variant.members().count() > 1 || matches!(variant.work.site, Site::Compose(_));
+    (metering.is_sensor() && plan.variants.iter().any(has_others)).then(|| {
+        Warning::new("load-included", "The sensor cannot tell the measured service from its load and helpers, so their energy is in every figure.")
+            .with_help("give them the CPUs of another socket and report one package's channel, or use --meter estimate")
     })
 }
 

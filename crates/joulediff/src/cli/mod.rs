@@ -2,6 +2,7 @@
 
 mod compare;
 mod demo;
+mod init;
 mod measure;
 mod options;
 mod output;
@@ -12,8 +13,9 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use self::options::{Measuring, Reporting};
+use self::options::{Measuring, Phases, Reporting};
 use crate::analysis::{Question, analyse};
+use crate::experiment::file;
 use crate::place::host::keeper;
 use crate::store::Store;
 
@@ -35,12 +37,32 @@ enum Command {
     Demo(Box<Demo>),
     /// Compare the energy of shell commands; the first is the baseline
     Compare(Box<compare::Compare>),
+    /// Run an experiment file: services, containers, matrices and phases
+    Run(Box<Run>),
+    /// Write a commented experiment file to start from
+    Init {
+        /// The file to write
+        #[arg(default_value = "experiment.toml")]
+        path: PathBuf,
+    },
+    /// Print the JSON schema of experiment files
+    Schema,
     /// Show a stored result again
-    Report(Report),
+    Report(Box<Report>),
 }
 
 #[derive(Args)]
 struct Demo {
+    #[command(flatten)]
+    measuring: Measuring,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+#[derive(Args)]
+struct Run {
+    /// The experiment file, or a folder that holds an experiment.toml
+    experiment: PathBuf,
     #[command(flatten)]
     measuring: Measuring,
     #[command(flatten)]
@@ -58,6 +80,8 @@ struct Report {
     #[arg(long, value_name = "NAME")]
     channel: Option<String>,
     #[command(flatten)]
+    phases: Phases,
+    #[command(flatten)]
     reporting: Reporting,
 }
 
@@ -74,6 +98,9 @@ pub(crate) fn main() -> ExitCode {
     let (reporting, ending) = match Cli::parse().command {
         Command::Demo(demo) => (demo.reporting, demo::run(&demo.measuring, demo.reporting)),
         Command::Compare(compare) => (compare.reporting, compare.run()),
+        Command::Run(run) => (run.reporting, run.run()),
+        Command::Init { path } => (Reporting { json: false }, init::run(&path)),
+        Command::Schema => (Reporting { json: false }, output::json(&file::schema()).map(|()| Ending::Done)),
         Command::Report(report) => (report.reporting, report.run()),
     };
     match ending {
@@ -86,10 +113,20 @@ pub(crate) fn main() -> ExitCode {
     }
 }
 
+impl Run {
+    fn run(&self) -> miette::Result<Ending> {
+        measure::run(file::read(&self.experiment)?, &self.measuring, self.reporting)
+    }
+}
+
 impl Report {
     fn run(self) -> miette::Result<Ending> {
-        let question = Question { baseline: self.baseline, channel: self.channel };
-        output::report(&analyse(&Store::open(&self.result)?, &question)?, self.reporting)?;
+        let store = Store::open(&self.result)?;
+        let phases = Some(self.phases.over(store.header()?.design.phases));
+        output::report(
+            &analyse(&store, &Question { baseline: self.baseline, channel: self.channel, phases })?,
+            self.reporting,
+        )?;
         Ok(Ending::Done)
     }
 }

@@ -17,7 +17,11 @@ pub(super) fn say(line: &str) {
 }
 
 pub(super) fn report(analysis: &Analysis, reporting: Reporting) -> miette::Result<()> {
-    print(&if reporting.json { format!("{:#}\n", json!(analysis)) } else { terminal::render(analysis) })
+    if reporting.json { json(&json!(analysis)) } else { print(&terminal::render(analysis)) }
+}
+
+pub(super) fn json(document: &serde_json::Value) -> miette::Result<()> {
+    print(&format!("{document:#}\n"))
 }
 
 pub(super) fn print(text: &str) -> miette::Result<()> {
@@ -41,9 +45,6 @@ pub(super) fn error(error: &dyn Diagnostic, reporting: Reporting) {
     }
     let _ = io::stderr().write_all(text.as_bytes());
     if reporting.json {
-        let _ = print(&format!(
-            "{:#}\n",
-            json!({ "format": JSON_FORMAT, "error": { "message": message, "help": help } })
-        ));
+        let _ = json(&json!({ "format": JSON_FORMAT, "error": { "message": message, "help": help } }));
     }
 }

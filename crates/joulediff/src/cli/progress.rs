@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::output;
-use crate::report::plain;
+use crate::report::{plain, rounded};
 use crate::run::Progress;
 
 /// A log gets a line this often at most.
@@ -36,7 +36,8 @@ impl Display {
                 bar.set_message(line);
                 bar.force_draw();
             }
-            Self::Log { last_line } if last_line.elapsed() >= LOG_EVERY => {
+            // A step outside the rounds may be a long build, and is not followed by another line for a while.
+            Self::Log { last_line } if last_line.elapsed() >= LOG_EVERY || progress.may_be_long => {
                 *last_line = Instant::now();
                 output::say(&line);
             }
@@ -51,10 +52,4 @@ impl Drop for Display {
             bar.finish_and_clear();
         }
     }
-}
-
-/// To the second, or to the minute if it is long.
-pub(super) fn rounded(time: Duration) -> String {
-    let step = if time.as_secs() < 600 { 1 } else { 60 };
-    humantime::format_duration(Duration::from_secs((time.as_secs() + 1).next_multiple_of(step))).to_string()
 }

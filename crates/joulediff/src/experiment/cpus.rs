@@ -5,11 +5,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use rustix::thread::{CpuSet, sched_getaffinity};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 /// Never empty.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "String")]
 pub(crate) struct CpuList(BTreeSet<usize>);
 
 impl CpuList {
@@ -24,6 +24,15 @@ impl CpuList {
     /// The highest-numbered alone. Interrupts tend to go to the lowest.
     pub(crate) fn last(&self) -> Self {
         Self(self.0.last().into_iter().copied().collect())
+    }
+
+    /// `None` if that leaves none.
+    pub(crate) fn without(&self, other: &Self) -> Option<Self> {
+        Some(Self(&self.0 - &other.0)).filter(|rest| !rest.0.is_empty())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().copied()
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -54,14 +63,6 @@ impl FromStr for CpuList {
         let ranges = ranges
             .ok_or_else(|| format!("expected CPU numbers below {}, such as 2 or 0-3,8", CpuSet::MAX_CPU))?;
         Ok(Self(ranges.into_iter().flatten().collect()))
-    }
-}
-
-impl TryFrom<String> for CpuList {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
     }
 }
 

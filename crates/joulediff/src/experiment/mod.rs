@@ -3,31 +3,52 @@
 //! A plan's serialised form is stored with its result and compared on `--resume`. A field added later must
 //! therefore be left out while it has its default, or older results could not be resumed.
 
+mod check;
 mod cpus;
+pub(crate) mod file;
+pub(crate) mod forecast;
 pub(crate) mod parameters;
+mod preset;
+mod program;
 pub(crate) mod schedule;
+mod settings;
 pub(crate) mod values;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Serialize;
 
+pub(crate) use self::check::PlanError;
 pub(crate) use self::cpus::CpuList;
+pub(crate) use self::program::{CommandLine, ComposeService, Container, ImageSource, Program, Ready, Site};
+pub(crate) use self::settings::{EngineKind, Settings};
+use self::values::Pattern;
 use crate::secrets::Secrets;
+use crate::store::{Phasing, Stream, Units};
 
 pub(crate) const MOST_VARIANTS: usize = 1_000;
 pub(crate) const MOST_ROUNDS: u32 = 100_000;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Plan {
-    /// Names the result file unless the user does.
+    /// Names the result file unless the user does, and the cache.
     #[serde(skip)]
     pub(crate) name: String,
+    /// What relative paths start from; empty for the current directory.
+    #[serde(skip)]
+    pub(crate) directory: PathBuf,
+    #[serde(skip)]
+    pub(crate) seed: Option<u64>,
+    #[serde(skip)]
+    pub(crate) engine: Option<EngineKind>,
     /// The first is the baseline.
     pub(crate) variants: Vec<Variant>,
     pub(crate) protocol: Protocol,
+    /// With phases, output is stamped and kept.
+    pub(crate) phases: Option<Phasing>,
+    pub(crate) units: Units,
     /// Unlike the rest, these may change on `--resume`: no interval's validity depends on them.
     #[serde(skip)]
     pub(crate) effort: Effort,
@@ -40,11 +61,74 @@ pub(crate) struct Variant {
     pub(crate) parameters: BTreeMap<String, String>,
     /// What is billed.
     pub(crate) work: Program,
+    /// If there is one, `work` is a service, and the window is this program's run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) load: Option<Program>,
+    /// Services that are started first, in this order, and not billed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) helpers: Vec<Helper>,
+    /// How much work one run does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) amount: Option<Figure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) score: Option<Figure>,
     #[serde(flatten)]
     pub(crate) hooks: Hooks,
 }
 
-/// Commands outside the measured window.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Helper {
+    pub(crate) name: String,
+    pub(crate) program: Program,
+}
+
+/// A program's part in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role<'a> {
+    Helper(&'a str),
+    Measured,
+    Load,
+}
+
+impl std::fmt::Display for Role<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Helper(name) => write!(f, "helper {name}"),
+            Self::Measured => f.write_str("measured"),
+            Self::Load => f.write_str("load"),
+        }
+    }
+}
+
+/// A number about a run.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Figure {
+    Stated(f64),
+    /// The first group of each match in the output of the load, or of the command if there is none.
+    Printed {
+        pattern: Pattern,
+        combine: Combine,
+    },
+}
+
+impl Figure {
+    pub(crate) fn is_printed(&self) -> bool {
+        matches!(self, Self::Printed { .. })
+    }
+}
+
+/// What to make of several matches.
+#[derive(Clone, Copy, Debug, Default, Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Combine {
+    #[default]
+    Last,
+    Sum,
+    Mean,
+}
+
+/// Commands outside the measured window. They run on the host.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Hooks {
     /// Once, before the first round.
@@ -53,6 +137,9 @@ pub(crate) struct Hooks {
     /// Before each run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) prepare: Option<Program>,
+    /// In each run, once the services are ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) populate: Option<Program>,
     /// After each run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) conclude: Option<Program>,
@@ -61,34 +148,18 @@ pub(crate) struct Hooks {
     pub(crate) cleanup: Option<Program>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub(crate) struct Program {
-    /// As the user wrote it.
-    pub(crate) command: String,
-    /// The shell and its options; empty if `command` is only split into words.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) shell: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) cpus: Option<CpuList>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) input: Option<PathBuf>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) discard_output: bool,
-}
-
-impl Program {
-    pub(crate) fn argv(&self) -> Result<Vec<String>, PlanError> {
-        let argv = match self.shell.as_slice() {
-            [] => {
-                shell_words::split(&self.command).map_err(|_| PlanError::OpenQuote(self.command.clone()))?
-            }
-            shell => [shell, &["-c".to_owned(), self.command.clone()]].concat(),
-        };
-        if argv.is_empty() || self.command.trim().is_empty() {
-            Err(PlanError::EmptyCommand)
-        } else {
-            Ok(argv)
-        }
+impl Hooks {
+    /// Those that there are, with their names.
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&'static str, &Program)> {
+        let Self { setup, prepare, populate, conclude, cleanup } = self;
+        let all = [
+            ("setup", setup),
+            ("prepare", prepare),
+            ("populate", populate),
+            ("conclude", conclude),
+            ("cleanup", cleanup),
+        ];
+        all.into_iter().filter_map(|(name, program)| Some((name, program.as_ref()?)))
     }
 }
 
@@ -100,16 +171,20 @@ pub(crate) struct Protocol {
     pub(crate) together: bool,
     pub(crate) warmup: u32,
     #[serde(serialize_with = "values::seconds")]
-    pub(crate) pause: Duration,
-    /// The time between readings.
+    pub(crate) cpu_warmup: Duration,
     #[serde(serialize_with = "values::seconds")]
-    pub(crate) interval: Duration,
+    pub(crate) pause: Duration,
+    /// See [`Plan::interval`].
+    #[serde(skip)]
+    interval: Option<Duration>,
     /// How long to wait for processes that outlive their command.
     #[serde(serialize_with = "values::seconds")]
     pub(crate) linger: Duration,
     /// Whether a run too short for its meter may be repeated within one window.
     pub(crate) repeat: bool,
     pub(crate) ignore_failure: bool,
+    pub(crate) measure_startup: bool,
+    pub(crate) measure_shutdown: bool,
     /// Changes smaller than this share do not matter.
     pub(crate) margin: f64,
 }
@@ -120,11 +195,14 @@ impl Default for Protocol {
             rounds: None,
             together: false,
             warmup: 0,
+            cpu_warmup: Duration::ZERO,
             pause: Duration::ZERO,
-            interval: Duration::from_millis(100),
+            interval: None,
             linger: Duration::from_secs(5),
             repeat: true,
             ignore_failure: false,
+            measure_startup: false,
+            measure_shutdown: false,
             margin: 0.01,
         }
     }
@@ -141,6 +219,9 @@ pub(crate) struct Effort {
     pub(crate) timeout: Option<Duration>,
     pub(crate) keep_going: bool,
     pub(crate) explain: Option<Explain>,
+    pub(crate) prove: Option<Prove>,
+    /// The user's guess at one run's length, for planning.
+    pub(crate) run_time: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -163,32 +244,17 @@ impl Explain {
     }
 }
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub(crate) enum PlanError {
-    #[error("a command is empty")]
-    #[diagnostic(help("to measure doing nothing, use `true`"))]
-    EmptyCommand,
-    #[error("a quote is never closed in `{0}`")]
-    #[diagnostic(help("without a shell, a command is split into words by the shell's quoting rules"))]
-    OpenQuote(String),
-    #[error("two variants are called `{0}`")]
-    #[diagnostic(help("give each its own name; with parameters, put {{NAME}} in the name"))]
-    SameName(String),
-    #[error("a variant's name is empty")]
-    #[diagnostic(help("give it a name, or leave the name out"))]
-    EmptyName,
-    #[error("that makes more than {MOST_VARIANTS} variants")]
-    #[diagnostic(help("use fewer parameter values, or split the experiment"))]
-    TooManyVariants,
-    #[error("at least {min} rounds are asked for, and at most {max}")]
-    #[diagnostic(help("lower --min-rounds or raise --max-rounds"))]
-    RoundLimits { min: u32, max: u32 },
-    #[error("CPUs {wanted} are asked for, but only {allowed} are available")]
-    #[diagnostic(help("choose among those"))]
-    Cpus { wanted: CpuList, allowed: CpuList },
-    #[error("cannot read the input file {}: {cause}", path.display())]
-    #[diagnostic(help("check the path; a file that a set-up command makes need not exist yet"))]
-    Input { path: PathBuf, cause: std::io::Error },
+#[derive(Clone, Debug)]
+pub(crate) struct Prove {
+    pub(crate) rounds: u32,
+    /// The user's replacement, in place of ours.
+    pub(crate) library: Option<String>,
+}
+
+impl Default for Prove {
+    fn default() -> Self {
+        Self { rounds: 6, library: None }
+    }
 }
 
 impl Plan {
@@ -202,51 +268,59 @@ impl Plan {
         (min, max_rounds.unwrap_or(if budget.is_some() { MOST_ROUNDS } else { min.max(50) }))
     }
 
-    /// Refuses what cannot work, before anything runs, and settles the CPUs of variants that run together.
-    pub(crate) fn checked(mut self, allowed: &CpuList) -> Result<Self, PlanError> {
-        let (min, max) = self.round_limits();
-        if min > max {
-            return Err(PlanError::RoundLimits { min, max });
-        }
-        let mut names = HashSet::new();
-        for variant in &mut self.variants {
-            if self.protocol.together {
-                variant.work.cpus.get_or_insert_with(|| allowed.last());
-            }
-            for program in variant.programs() {
-                program.argv()?;
-                if let Some(wanted) = program.cpus.clone().filter(|wanted| !wanted.is_within(allowed)) {
-                    return Err(PlanError::Cpus { wanted, allowed: allowed.clone() });
-                }
-            }
-            if variant.name.trim().is_empty() {
-                return Err(PlanError::EmptyName);
-            }
-            if !names.insert(variant.name.clone()) {
-                return Err(PlanError::SameName(variant.name.clone()));
-            }
-            if let (Some(path), None, None) =
-                (&variant.work.input, &variant.hooks.setup, &variant.hooks.prepare)
-            {
-                std::fs::metadata(path).map_err(|cause| PlanError::Input { path: path.clone(), cause })?;
-            }
-        }
-        Ok(self)
+    fn fix_rounds(&mut self, rounds: u32) {
+        let effort = &mut self.effort;
+        (effort.min_rounds, effort.max_rounds, effort.budget, effort.precision) = (None, None, None, None);
+        self.protocol.rounds = Some(rounds);
+    }
+
+    /// The time between readings. Phases are cut from them, and so need them closer.
+    pub(crate) fn interval(&self) -> Duration {
+        self.protocol.interval.unwrap_or(Duration::from_millis(if self.phases.is_some() { 25 } else { 100 }))
+    }
+
+    /// Whether markers of phases are looked for in this output.
+    pub(crate) fn marks_phases(&self, stream: Stream) -> bool {
+        self.phases
+            .as_ref()
+            .is_some_and(|phasing| phasing.parts.is_none() && phasing.from.is_none_or(|from| from == stream))
+    }
+
+    pub(crate) fn uses_containers(&self) -> bool {
+        self.variants.iter().flat_map(Variant::members).any(|(_, program)| !program.site.is_host())
     }
 
     /// The secrets of the environment and of this plan.
     pub(crate) fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::from_environment();
-        for variant in &self.variants {
-            variant.programs().for_each(|program| secrets.learn_from(&program.command));
+        for program in self.variants.iter().flat_map(Variant::programs) {
+            secrets.learn_from(&program.text());
+            program.env.iter().for_each(|(name, value)| secrets.learn_variable(name, value));
+            if let Some(ImageSource::Built { build_args, .. }) = program.site.image() {
+                build_args.iter().for_each(|(name, value)| secrets.learn_variable(name, value));
+            }
         }
+        self.variants
+            .iter()
+            .flat_map(|variant| &variant.parameters)
+            .for_each(|(name, value)| secrets.learn_variable(name, value));
         secrets
     }
 }
 
 impl Variant {
+    /// The programs of a run, in the order that they start.
+    pub(crate) fn members(&self) -> impl Iterator<Item = (Role<'_>, &Program)> {
+        let helpers = self.helpers.iter().map(|helper| (Role::Helper(&helper.name), &helper.program));
+        helpers.chain([(Role::Measured, &self.work)]).chain(self.load.iter().map(|load| (Role::Load, load)))
+    }
+
+    /// Those, and the hooks and readiness checks.
     fn programs(&self) -> impl Iterator<Item = &Program> {
-        let Hooks { setup, prepare, conclude, cleanup } = &self.hooks;
-        [setup, prepare, conclude, cleanup].into_iter().flatten().chain([&self.work])
+        let checks = self.members().filter_map(|(_, program)| program.ready.as_ref()?.command.as_deref());
+        self.members()
+            .map(|(_, program)| program)
+            .chain(checks)
+            .chain(self.hooks.all().map(|(_, program)| program))
     }
 }

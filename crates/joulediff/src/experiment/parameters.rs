@@ -36,6 +36,36 @@ pub(crate) fn mentions(template: &str, name: &str) -> bool {
     template.contains(&format!("{{{name}}}"))
 }
 
+/// The names in `text` that are written like placeholders. `${NAME}` belongs to the shell.
+pub(crate) fn placeholders(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices('{').filter(|&(at, _)| !text[..at].ends_with('$')).filter_map(|(at, _)| {
+        let rest = &text[at + 1..];
+        let (name, after) =
+            rest.split_at(rest.find(|character| !is_name_character(character) && character != '.')?);
+        (after.starts_with('}') && name.starts_with(|first: char| first.is_alphabetic())).then_some(name)
+    })
+}
+
+pub(crate) fn is_name_character(character: char) -> bool {
+    character.is_alphanumeric() || "_-".contains(character)
+}
+
+/// `{port}` and `{port.NAME}`.
+pub(crate) fn is_port(name: &str) -> bool {
+    name == "port" || name.starts_with("port.")
+}
+
+/// `template` filled in, followed by the parameters that it does not show.
+pub(crate) fn qualified(template: &str, values: &Values) -> String {
+    let unseen: Vec<String> = values
+        .iter()
+        .filter(|(name, _)| !mentions(template, name))
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    let filled = fill(template, values);
+    if unseen.is_empty() { filled } else { format!("{filled} ({})", unseen.join(", ")) }
+}
+
 /// Splits at commas; `\,` is a comma and `\\` a backslash.
 pub(crate) fn split_list(list: &str) -> Vec<String> {
     let mut values = Vec::new();

@@ -1,13 +1,156 @@
-//! Durations and percentages as people write them.
+//! Values as people write them, read the same way from a flag and from an experiment file.
 
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
+
+use regex::Regex;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::{self, Deserialize, Deserializer, Visitor};
+
+use super::{CpuList, MOST_ROUNDS};
 
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 /// Reading faster would cost the measurement more than it tells.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(5);
 
+/// Lets a file give a type as text or as a bare number, by way of its `FromStr`.
+macro_rules! written {
+    ($name:ty, $($json_type:literal)|+) => {
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let takes_fractions = [$($json_type),+].contains(&"number");
+                deserializer.deserialize_any(Scalar { parse: Self::from_str, takes_fractions })
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({ "type": [$($json_type),+] })
+            }
+        }
+    };
+}
+
+/// A newtype that holds only what `$parse` accepts.
+macro_rules! checked {
+    ($name:ident($inner:ty), $($json_type:literal)|+, $parse:expr) => {
+        #[derive(Clone, Copy, Debug)]
+        pub(crate) struct $name(pub(crate) $inner);
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                $parse(text).map(Self)
+            }
+        }
+
+        written!($name, $($json_type)|+);
+    };
+}
+
+checked!(Time(Duration), "string" | "number", duration);
+checked!(Limit(Duration), "string" | "number", |text| at_least(text, Duration::from_millis(1)));
+checked!(Interval(Duration), "string" | "number", |text| at_least(text, SHORTEST_INTERVAL));
+checked!(Percent(f64), "string" | "number", percent);
+checked!(Rounds(u32), "integer", |text| whole(text, 1, MOST_ROUNDS));
+checked!(Count(u32), "integer", |text| whole(text, 0, MOST_ROUNDS));
+checked!(Rate(u32), "integer", |text| whole(text, 1, 10_000));
+checked!(Parts(u32), "integer", |text| whole(text, 1, 1_000));
+written!(CpuList, "string" | "integer");
+written!(Text, "string" | "integer" | "boolean");
+written!(Pattern, "string");
+
+/// Text, which a file may give as a bare whole number or boolean.
+#[derive(Clone, Debug)]
+pub(crate) struct Text(pub(crate) String);
+
+impl FromStr for Text {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Ok(Self(text.to_owned()))
+    }
+}
+
+/// A regular expression.
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern(pub(crate) Regex);
+
+impl FromStr for Pattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let problem = |error: regex::Error| {
+            let error = error.to_string();
+            format!(
+                "not a regular expression: {}",
+                error.lines().last().unwrap_or_default().trim_start_matches("error: ")
+            )
+        };
+        Regex::new(text).map(Self).map_err(problem)
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+impl serde::Serialize for Pattern {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.as_str())
+    }
+}
+
+struct Scalar<T> {
+    parse: fn(&str) -> Result<T, String>,
+    takes_fractions: bool,
+}
+
+impl<T> Visitor<'_> for Scalar<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a single value")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        (self.parse)(text).map_err(E::custom)
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<T, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<T, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
+        let takes_fractions = self.takes_fractions;
+        let value = self.visit_str(&number.to_string())?;
+        if takes_fractions {
+            Ok(value)
+        } else {
+            Err(E::custom("put this in quotes: as a number, 3.10 would become 3.1"))
+        }
+    }
+}
+
 /// `100ms`, `1.5s`, `2m 30s`, or a bare number of seconds.
-pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+fn duration(text: &str) -> Result<Duration, String> {
     let parsed = match text.trim().parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text.trim()).ok(),
@@ -17,24 +160,22 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "expected a time of up to a year, such as 500ms, 20s or 5m".to_owned())
 }
 
-pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
+fn at_least(text: &str, shortest: Duration) -> Result<Duration, String> {
     Some(duration(text)?)
-        .filter(|time| !time.is_zero())
-        .ok_or_else(|| "expected a time above zero".to_owned())
-}
-
-pub(crate) fn interval(text: &str) -> Result<Duration, String> {
-    let time = Some(duration(text)?).filter(|&time| time >= SHORTEST_INTERVAL);
-    time.ok_or_else(|| {
-        format!("expected at least {SHORTEST_INTERVAL:?}, or reading the meter becomes the workload")
-    })
+        .filter(|&time| time >= shortest)
+        .ok_or_else(|| format!("expected at least {shortest:?}"))
 }
 
 /// `2` or `2%`, as the share 0.02.
-pub(crate) fn percent(text: &str) -> Result<f64, String> {
+fn percent(text: &str) -> Result<f64, String> {
     let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
     let share = number.filter(|&number| number > 0.0 && number < 100.0).map(|number| number / 100.0);
     share.ok_or_else(|| "expected a percentage above 0 and below 100, such as 2 or 0.5%".to_owned())
+}
+
+fn whole(text: &str, least: u32, most: u32) -> Result<u32, String> {
+    let number = text.trim().parse().ok().filter(|number| (least..=most).contains(number));
+    number.ok_or_else(|| format!("expected a whole number from {least} to {most}"))
 }
 
 pub(super) fn seconds<S: serde::Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

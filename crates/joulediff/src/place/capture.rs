@@ -5,8 +5,15 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
+use joulediff_meter::Timestamp;
+use regex::Regex;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::termios::{OptionalActions, Winsize, tcgetattr, tcsetattr, tcsetwinsize};
+
+use super::Staging;
+use super::spool::Spool;
 
 /// How much of the end of the output is kept.
 const TAIL_BYTES: usize = 4096;
@@ -17,6 +24,8 @@ const PIPE_BYTES: usize = 1 << 20;
 #[derive(Debug, Default)]
 pub(crate) struct Output {
     pub(crate) tail: String,
+    /// All of it, if that was asked for.
+    pub(crate) spool: Option<Spool>,
 }
 
 pub(super) struct Capture {
@@ -34,34 +43,66 @@ struct Kept {
     buffer: Vec<u8>,
     tail: Vec<u8>,
     cut: bool,
+    spool: Option<Spool>,
+    /// Cleared once the output has matched it.
+    awaited: Option<Regex>,
 }
 
 impl Capture {
     /// A capture, and the descriptor for the task to write to.
-    pub(super) fn open() -> io::Result<(Self, OwnedFd)> {
-        let (reader, writer) = io::pipe()?;
-        // Refused once a user has many large pipes; the usual size works too.
-        let _ = rustix::pipe::fcntl_setpipe_size(&reader, PIPE_BYTES);
+    pub(super) fn open(staging: &Staging) -> io::Result<(Self, OwnedFd)> {
+        let (reader, writer) = if staging.terminal { terminal()? } else { pipe()? };
         rustix::io::ioctl_fionbio(&reader, true)?;
-        let kept = Kept { buffer: vec![0; PIPE_BYTES / 4], tail: Vec::new(), cut: false };
-        let source = Arc::new(Source { fd: reader.into(), kept: Mutex::new(kept) });
+        let kept = Kept {
+            buffer: vec![0; PIPE_BYTES / 4],
+            tail: Vec::new(),
+            cut: false,
+            spool: staging.spool_in.as_deref().map(Spool::create).transpose()?,
+            awaited: staging.watch_for.clone(),
+        };
+        let source = Arc::new(Source { fd: reader, kept: Mutex::new(kept) });
         let (stopped, stop) = io::pipe()?;
         let shared = Arc::clone(&source);
         let reading =
             thread::Builder::new().name("output".to_owned()).spawn(move || shared.follow(&stopped))?;
-        Ok((Self { source, stop, reading }, writer.into()))
+        Ok((Self { source, stop, reading }, writer))
     }
 
     pub(super) fn tail(&self) -> String {
         self.source.catch_up().tail()
     }
 
+    pub(super) fn has_matched(&self) -> bool {
+        self.source.lock().awaited.is_none()
+    }
+
     /// Does not wait for the end of the output, since a process beyond our reach may hold it open.
     pub(super) fn finish(self) -> Output {
         drop(self.stop);
         let _ = self.reading.join();
-        Output { tail: self.source.catch_up().tail() }
+        let mut kept = self.source.catch_up();
+        Output { tail: kept.tail(), spool: kept.spool.take() }
     }
+}
+
+fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (reader, writer) = io::pipe()?;
+    // Refused once a user has many large pipes; the usual size works too.
+    let _ = rustix::pipe::fcntl_setpipe_size(&reader, PIPE_BYTES);
+    Ok((reader.into(), writer.into()))
+}
+
+/// A pseudo-terminal that passes bytes on unchanged.
+fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let reader = openpt(flags)?;
+    unlockpt(&reader)?;
+    let writer = ioctl_tiocgptpeer(&reader, flags)?;
+    let mut modes = tcgetattr(&writer)?;
+    modes.make_raw();
+    tcsetattr(&writer, OptionalActions::Now, &modes)?;
+    tcsetwinsize(&writer, Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 })?;
+    Ok((reader, writer))
 }
 
 impl Source {
@@ -97,8 +138,16 @@ impl Source {
 impl Kept {
     fn read(&mut self, fd: &OwnedFd) -> Result<usize, Errno> {
         let length = rustix::io::read(fd, &mut self.buffer)?;
+        let chunk = &self.buffer[..length];
+        if let Some(spool) = &mut self.spool {
+            spool.add(Timestamp::now(), chunk);
+        }
+        self.awaited.take_if(|pattern| {
+            let recent = String::from_utf8_lossy(&[&self.tail, chunk].concat()).into_owned();
+            console::strip_ansi_codes(&recent).split(['\r', '\n']).any(|line| pattern.is_match(line))
+        });
         self.cut |= self.tail.len() + length > TAIL_BYTES;
-        self.tail.extend_from_slice(&self.buffer[length.saturating_sub(TAIL_BYTES)..length]);
+        self.tail.extend_from_slice(&chunk[length.saturating_sub(TAIL_BYTES)..]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
         Ok(length)
     }

@@ -2,14 +2,21 @@
 //! nothing of the place's own set-up falls in the measured window.
 
 mod capture;
+pub(crate) mod container;
+mod error;
 pub(crate) mod host;
+mod lines;
 mod protocol;
+mod spool;
 mod task;
 
-use std::io;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 pub(crate) use self::capture::Output;
+pub(crate) use self::error::{PlaceError, ending_of};
 pub(crate) use self::protocol::{Event, Exit};
+pub(crate) use self::spool::LARGEST_SPOOL;
 pub(crate) use self::task::Task;
 use crate::experiment::Program;
 
@@ -23,28 +30,41 @@ pub(crate) trait Place {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Staging {
     /// Added to its environment.
-    pub(crate) variables: Vec<(String, String)>,
+    pub(crate) variables: BTreeMap<String, String>,
     /// Whether its CPU time will be read.
     pub(crate) billed: bool,
+    /// Whether it writes to a terminal. To a pipe, most programs hold their lines back until a block is full.
+    pub(crate) terminal: bool,
+    /// Keep all its output, stamped, in this directory.
+    pub(crate) spool_in: Option<PathBuf>,
+    /// Note when its output matches this.
+    pub(crate) watch_for: Option<regex::Regex>,
+    /// A shared library on the host to load into it first.
+    pub(crate) preload: Option<PathBuf>,
 }
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub(crate) enum PlaceError {
-    #[error("cannot {action}: {cause}")]
-    #[diagnostic(help(
-        "check the limits on processes and open files (`ulimit -a`), and that /proc is mounted"
-    ))]
-    System { action: &'static str, cause: io::Error },
-    #[error("cannot make a scratch directory in {}: {cause}", parent.display())]
-    #[diagnostic(help("set TMPDIR to a directory that is writable and has room"))]
-    Scratch { parent: std::path::PathBuf, cause: io::Error },
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Plan(#[from] crate::experiment::PlanError),
-}
-
-impl PlaceError {
-    pub(crate) fn during<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> Self {
-        move |cause| Self::System { action, cause: cause.into() }
+impl Staging {
+    /// The variables to set. `library` is [`Self::preload`] as the program sees it, and `preloaded` what its
+    /// surroundings preload already.
+    fn environment(
+        &self,
+        program: &Program,
+        library: Option<&Path>,
+        preloaded: Option<&str>,
+    ) -> BTreeMap<String, String> {
+        let mut variables = self.variables.clone();
+        if self.terminal {
+            // A pager would wait for a key.
+            variables.extend(["PAGER", "GIT_PAGER"].map(|name| (name.to_owned(), "cat".to_owned())));
+        }
+        variables.extend(program.env.clone());
+        if let Some(library) = library {
+            let others = variables.get("LD_PRELOAD").map(String::as_str).or(preloaded).unwrap_or_default();
+            variables.insert(
+                "LD_PRELOAD".to_owned(),
+                format!("{} {others}", library.display()).trim_end().to_owned(),
+            );
+        }
+        variables
     }
 }

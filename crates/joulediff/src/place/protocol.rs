@@ -18,6 +18,8 @@ use joulediff_meter::Timestamp;
 
 /// Start the program, or start it again.
 pub(super) const GO: u8 = b'G';
+/// Ask the program to shut down.
+pub(super) const TERMINATE: u8 = b'T';
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Event {

@@ -4,11 +4,13 @@ use std::any::Any;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use joulediff_meter::cpu::CpuClock;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::capture::Capture;
-use super::protocol::GO;
+use super::protocol::{GO, TERMINATE};
 use super::{Event, Output};
 
 pub(crate) struct Task {
@@ -26,6 +28,21 @@ impl Task {
     /// Starts the program; again, if it has drained.
     pub(crate) fn start(&mut self) -> io::Result<()> {
         self.line.write_all(&[GO])
+    }
+
+    /// Sends the program SIGTERM. Its end is reported as usual.
+    pub(crate) fn terminate(&mut self) -> io::Result<()> {
+        self.line.write_all(&[TERMINATE])
+    }
+
+    /// Whether [`Self::next_event`] would return within `time`.
+    pub(crate) fn has_event(&self, time: Duration) -> bool {
+        poll(&mut [PollFd::new(&self.line, PollFlags::IN)], Timespec::try_from(time).ok().as_ref()) == Ok(1)
+    }
+
+    /// Whether its output has matched [`super::Staging::watch_for`].
+    pub(crate) fn has_matched(&self) -> bool {
+        self.capture.has_matched()
     }
 
     /// Waits for the keeper's next word. The task's descriptor is readable when there is one.

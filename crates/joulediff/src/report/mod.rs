@@ -1,8 +1,11 @@
-//! Rendering an analysis. Nothing is computed here, and nothing is printed.
+//! Rendering an analysis or a plan. Nothing is computed here, and nothing is printed.
 
 mod numbers;
+pub(crate) mod plan;
 mod sentences;
 pub(crate) mod terminal;
+
+pub(crate) use self::numbers::rounded;
 
 /// Users' text made harmless to a terminal: control characters are shown, not obeyed.
 pub(crate) fn plain(text: &str) -> String {

@@ -1,5 +1,7 @@
 //! Writing figures with as many digits as they deserve.
 
+use std::time::Duration;
+
 use joulediff_meter::with_prefix;
 
 use crate::analysis::model::Spread;
@@ -10,6 +12,12 @@ pub(super) fn joules(value: f64) -> String {
 
 pub(super) fn signed_joules(value: f64) -> String {
     format!("{}{}", if value > 0.0 { "+" } else { "" }, joules(value))
+}
+
+/// A number without a unit of ours.
+pub(super) fn amount(value: f64) -> String {
+    let decimals = [99.95, 9.995, 0.9995, 0.09995].into_iter().filter(|&limit| value.abs() < limit).count();
+    format!("{value:.decimals$}")
 }
 
 /// A thousand seconds are not a kilosecond to anyone.
@@ -36,6 +44,13 @@ pub(super) fn percent(share: f64) -> String {
 
 pub(super) fn signed_percent(share: f64) -> String {
     format!("{}{}", if share > 0.0 { "+" } else { "" }, percent(share))
+}
+
+/// To the second, or to the minute if it is long.
+pub(crate) fn rounded(time: Duration) -> String {
+    let step = if time.as_secs() < 600 { 1 } else { 60 };
+    let seconds = time.as_secs_f64().ceil() as u64;
+    humantime::format_duration(Duration::from_secs(seconds.div_ceil(step).saturating_mul(step))).to_string()
 }
 
 pub(super) fn count(number: usize, noun: &str) -> String {

@@ -1,7 +1,8 @@
-//! The findings in words, for every kind of report. Names are given already made safe for it.
+//! The findings in words, for every kind of report.
 
-use super::numbers::{count, percent, signed_percent};
-use crate::analysis::model::{Comparison, Meter, Method, Verdict};
+use super::numbers::{count, percent, signed_joules, signed_percent};
+use super::plain;
+use crate::analysis::model::{Comparison, Function, Meter, Method, PhaseChange, Proof, Verdict};
 use crate::store::Kind;
 
 /// More rounds than this are not worth a number.
@@ -9,6 +10,8 @@ const HOPELESS: usize = 10_000;
 
 pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, baseline: &str) -> String {
     let confidence = percent(method.confidence);
+    let energy =
+        method.work_unit.as_ref().map_or("energy".to_owned(), |unit| format!("energy per {}", plain(unit)));
     let Some(change) = comparison.change else {
         return format!("No verdict on {variant} against {baseline}: no round has a figure for both.");
     };
@@ -23,7 +26,7 @@ pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, b
     match comparison.verdict {
         Verdict::More => {
             format!(
-                "{variant} uses {} more energy than {baseline} ({confidence}: {} to {}).",
+                "{variant} uses {} more {energy} than {baseline} ({confidence}: {} to {}).",
                 percent(change),
                 percent(low),
                 percent(high)
@@ -31,14 +34,14 @@ pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, b
         }
         Verdict::Less => {
             format!(
-                "{variant} uses {} less energy than {baseline} ({confidence}: {} to {}).",
+                "{variant} uses {} less {energy} than {baseline} ({confidence}: {} to {}).",
                 percent(-change),
                 percent(-high),
                 percent(-low)
             )
         }
         Verdict::Same => format!(
-            "{variant} uses the same energy as {baseline}, to within {} ({range}).",
+            "{variant} uses the same {energy} as {baseline}, to within {} ({range}).",
             percent(method.margin)
         ),
         Verdict::Undecided => {
@@ -61,4 +64,53 @@ pub(super) fn source(meter: &Meter) -> String {
             format!("Estimated, not measured (channel {}): from {}.", meter.channel, meter.covers)
         }
     }
+}
+
+/// The phases that carry most of the difference.
+pub(super) fn whereabouts(phases: &[PhaseChange]) -> Option<String> {
+    let main = phases
+        .iter()
+        .take(3)
+        .filter_map(|phase| Some((&phase.name, phase.share.filter(|&share| share >= 0.1)?)));
+    let parts: Vec<String> = main.map(|(name, share)| format!("{name} {}", percent(share))).collect();
+    (!parts.is_empty()).then(|| format!("{} of the difference", parts.join(", ")))
+}
+
+pub(super) fn cause(function: &Function) -> String {
+    let caller =
+        function.callers.first().map(|caller| format!(", called from {}", caller.name)).unwrap_or_default();
+    let doubt = if function.difference.is_clear() { "" } else { "; but this could be noise" };
+    format!(
+        "{} ({}) {}{caller}{doubt}",
+        function.name,
+        function.library,
+        signed_joules(function.difference.delta_j)
+    )
+}
+
+pub(super) fn proof(proof: &Proof) -> String {
+    if let Some(obstacle) = &proof.obstacle {
+        return format!("not possible: {obstacle}");
+    }
+    let Some(share) = proof.gap_closed else { return "begun, but no round of it is complete".to_owned() };
+    let change = match &proof.replacement {
+        Some(library) => format!("preloading {library}"),
+        None => format!("replacing {} alone", proof.function.as_deref().unwrap_or_default()),
+    };
+    let range = match proof.interval {
+        Some([low, high]) => format!("95%: {} to {}", percent(low), percent(high)),
+        None => format!("too noisy to bound in {}", count(proof.rounds, "round")),
+    };
+    let control = proof
+        .control_gap_closed
+        .filter(|_| proof.control_interval.is_some_and(|[low, high]| low > 0.0 || high < 0.0));
+    let control = control.map(|share| {
+        format!("; a library that does nothing removes {}, which is not counted", percent(share))
+    });
+    format!(
+        "{change} in {} removes {} of the difference ({range}){}",
+        proof.replaced_in,
+        percent(share),
+        control.unwrap_or_default()
+    )
 }

@@ -4,14 +4,16 @@ use comfy_table::{CellAlignment, Table, presets};
 use console::{Style, truncate_str};
 use joulediff_meter::Watts;
 
-use super::numbers::{count, joules, mean_and_sd, percent, seconds, signed_joules};
+use super::numbers::{amount, count, joules, mean_and_sd, percent, seconds, signed_joules};
 use super::{plain, sentences};
 use crate::analysis::model::{
-    Analysis, Comparison, Difference, Explanation, Function, Share, Variant, Verdict,
+    Analysis, Comparison, Difference, Explanation, Function, Method, Phase, PhaseChange, Share, Spread,
+    Variant, Verdict,
 };
 use crate::store::{Kind, Warning};
 
 const FUNCTIONS_SHOWN: usize = 6;
+const PHASES_SHOWN: usize = 8;
 const OFFSETS_SHOWN: usize = 2;
 const LIBRARIES_SHOWN: usize = 5;
 /// A function or library is listed if its difference is at least this share of the largest.
@@ -25,9 +27,17 @@ pub(crate) fn render(analysis: &Analysis) -> String {
     lines.extend(variants(analysis));
     for comparison in &analysis.comparisons {
         lines.extend([String::new(), verdict(analysis, comparison)]);
-        if let Some(explanation) = &comparison.explanation {
-            lines.extend(why(analysis, comparison, explanation).into_iter().map(|line| format!("  {line}")));
-        }
+        let phases = comparison.phases.iter().flat_map(|phases| phase_table(analysis, phases));
+        let functions =
+            comparison.explanation.iter().flat_map(|explanation| why(analysis, comparison, explanation));
+        lines.extend(
+            findings(comparison).into_iter().chain(phases).chain(functions).map(|line| format!("  {line}")),
+        );
+    }
+    if let [Variant { phases: Some(phases), .. }] = &analysis.variants[..] {
+        let row = |phase: &Phase| vec![name(&phase.name), joules(phase.energy_j), seconds(phase.time_s)];
+        lines.push(String::new());
+        lines.extend(table(&["phase", "energy", "time"], 1..3, phases.iter().map(row)));
     }
     lines.push(String::new());
     lines.push(plain(&sentences::source(&analysis.meter)));
@@ -53,24 +63,100 @@ fn name(text: &str) -> String {
 }
 
 fn variants(analysis: &Analysis) -> Vec<String> {
-    let energy = if analysis.meter.kind == Kind::Estimated { "estimated energy" } else { "energy" };
+    let Method { work_unit, score_unit, .. } = &analysis.method;
+    let energy =
+        if analysis.meter.kind == Kind::Estimated { "estimated energy ± sd" } else { "energy ± sd" };
+    let mut header: Vec<String> =
+        ["variant", energy, "time ± sd", "CPU time", "power"].map(str::to_owned).into();
+    header.extend(work_unit.iter().map(|unit| format!("per {}", plain(unit))));
+    header.extend(score_unit.iter().flat_map(|unit| [plain(unit), format!("{} per watt", plain(unit))]));
+    header.push("runs".to_owned());
+
+    let mean = |spread: Option<Spread>, unit: fn(f64) -> String| {
+        spread.map_or("-".to_owned(), |spread| unit(spread.mean))
+    };
     let row = |variant: &Variant| {
-        let repeats =
-            variant.repeats.filter(|&repeats| repeats > 1.0).map(|repeats| format!(" × {repeats:.0}"));
-        vec![
+        let mut row = vec![
             name(&variant.name),
             mean_and_sd(variant.energy_j, joules),
             mean_and_sd(variant.time_s, seconds),
-            variant.cpu_time_s.map_or("-".to_owned(), |cpu| seconds(cpu.mean)),
+            mean(variant.cpu_time_s, seconds),
             variant.power_w.map_or("-".to_owned(), |power| Watts(power).to_string()),
-            format!("{}{}", variant.runs, repeats.unwrap_or_default()),
-        ]
+        ];
+        row.extend(work_unit.iter().map(|_| mean(variant.energy_per_work_j, joules)));
+        row.extend(
+            score_unit
+                .iter()
+                .flat_map(|_| [mean(variant.score, amount), mean(variant.score_per_watt, amount)]),
+        );
+        let repeats =
+            variant.repeats.filter(|&repeats| repeats > 1.0).map(|repeats| format!(" × {repeats:.0}"));
+        row.push(format!("{}{}", variant.runs, repeats.unwrap_or_default()));
+        row
     };
     table(
-        &["variant", &format!("{energy} ± sd"), "time ± sd", "CPU time", "power", "runs"],
-        1..6,
+        &header.iter().map(String::as_str).collect::<Vec<_>>(),
+        1..header.len(),
         analysis.variants.iter().map(row),
     )
+}
+
+/// Where, why and the proof, a line each.
+fn findings(comparison: &Comparison) -> Vec<String> {
+    let differs = matches!(comparison.verdict, Verdict::More | Verdict::Less);
+    let leader = comparison.explanation.as_ref().and_then(|explanation| explanation.functions.first());
+    let findings = [
+        ("where", comparison.phases.as_deref().filter(|_| differs).and_then(sentences::whereabouts)),
+        ("why", leader.filter(|_| differs).map(sentences::cause)),
+        ("proof", comparison.proof.as_ref().map(sentences::proof)),
+    ];
+    let lines = |(label, text): (&str, Option<String>)| {
+        let labels = std::iter::once(label).chain(std::iter::repeat(""));
+        labels
+            .zip(text.unwrap_or_default().lines())
+            .map(|(label, line)| format!("{label:<7} {}", plain(line)))
+            .collect::<Vec<_>>()
+    };
+    findings.into_iter().flat_map(lines).collect()
+}
+
+fn phase_table(analysis: &Analysis, phases: &[PhaseChange]) -> Vec<String> {
+    let are_parts = analysis.method.phases.is_some_and(|method| method.marker.is_none());
+    let row = |phase: &PhaseChange| {
+        let leader =
+            phase.functions.iter().flatten().next().filter(|function| function.difference.is_clear());
+        let leader =
+            leader.map(|it| format!("led by {} {}", short(&it.name), signed_joules(it.difference.delta_j)));
+        let remarks: Vec<String> =
+            leader.into_iter().chain((!phase.resolved).then(|| "too short to resolve".to_owned())).collect();
+        let Difference { delta_j, baseline_j, .. } = phase.difference;
+        vec![
+            short(&phase.name),
+            joules(baseline_j),
+            signed_joules(delta_j),
+            interval(&phase.difference),
+            remarks.join("; "),
+        ]
+    };
+    let header =
+        [if are_parts { "part of the run" } else { "phase" }, "baseline", "difference", "95% interval", ""];
+    let mut lines = vec![String::new()];
+    lines.extend(table(&header, 1..4, phases.iter().take(PHASES_SHOWN).map(row)));
+    if let Some(rest) = phases.get(PHASES_SHOWN..).filter(|rest| !rest.is_empty()) {
+        let sum = signed_joules(rest.iter().map(|phase| phase.difference.delta_j).sum());
+        lines.push(format!("and {}: {sum}", count(rest.len(), "other phase")));
+    }
+    lines
+}
+
+fn short(text: &str) -> String {
+    truncate_str(&plain(text), LONGEST_FUNCTION, "…").into_owned()
+}
+
+fn interval(difference: &Difference) -> String {
+    difference
+        .interval
+        .map_or("-".to_owned(), |[low, high]| format!("{} to {}", signed_joules(low), signed_joules(high)))
 }
 
 fn verdict(analysis: &Analysis, comparison: &Comparison) -> String {
@@ -133,7 +219,6 @@ fn why(analysis: &Analysis, comparison: &Comparison, explanation: &Explanation) 
 }
 
 fn function_row(function: &Function) -> Vec<String> {
-    let short = |text: &str| truncate_str(&plain(text), LONGEST_FUNCTION, "…").into_owned();
     let first_two = |shares: &[Share]| {
         shares.iter().take(2).map(|share| short(&share.name)).collect::<Vec<_>>().join(", ")
     };
@@ -145,15 +230,12 @@ fn function_row(function: &Function) -> Vec<String> {
         .first()
         .filter(|it| it.share >= 0.25)
         .map(|it| format!("{} in {}", percent(it.share), short(&it.name)));
-    let interval = function
-        .difference
-        .interval
-        .map(|[low, high]| format!("{} to {}", signed_joules(low), signed_joules(high)));
+
     vec![
         short(&function.name),
         short(&function.library),
         signed_joules(function.difference.delta_j),
-        interval.unwrap_or("-".to_owned()),
+        interval(&function.difference),
         callers.into_iter().chain(inside).collect::<Vec<_>>().join("; "),
     ]
 }

@@ -1,14 +1,19 @@
 //! Why an experiment stopped early.
 
-use crate::place::PlaceError;
+use crate::interrupt::Interrupted;
+use crate::place::{PlaceError, ending_of};
 use crate::store::StoreError;
-
-const LINES_SHOWN: usize = 15;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub(crate) enum RunError {
-    #[error("interrupted")]
-    Interrupted(i32),
+    #[error(transparent)]
+    Interrupted(#[from] Interrupted),
+
+    #[error("port {0} is taken")]
+    #[diagnostic(help(
+        "stop what is using it (`ss -ltnp` shows that), or let the service listen on {{port}} and remove `port`"
+    ))]
+    PortTaken(u16),
 
     /// `what` is a whole clause, such as "`sort` exited with status 2".
     #[error("{what}{}", ending_of(output))]
@@ -29,21 +34,17 @@ pub(crate) enum RunError {
     Analysis(#[from] crate::analysis::AnalysisError),
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Place(#[from] PlaceError),
+    Place(PlaceError),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Store(#[from] StoreError),
 }
 
-/// The last lines of `output` as a terminal would have left them.
-fn ending_of(output: &str) -> String {
-    let output = console::strip_ansi_codes(output);
-    let lines = output.lines().filter_map(|line| line.rsplit('\r').find(|part| !part.trim().is_empty()));
-    let mut last: Vec<&str> = lines.rev().take(LINES_SHOWN).collect();
-    last.reverse();
-    if last.is_empty() {
-        String::new()
-    } else {
-        format!(". Its output ended with:\n    {}", last.join("\n    "))
+impl From<PlaceError> for RunError {
+    fn from(error: PlaceError) -> Self {
+        match error {
+            PlaceError::Interrupted(signal) => Self::Interrupted(signal),
+            other => Self::Place(other),
+        }
     }
 }

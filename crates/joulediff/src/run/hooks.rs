@@ -1,41 +1,55 @@
-//! Commands outside the measured window.
+//! Commands on the host, outside the measured window.
 
+use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 
-use super::lane::Trouble;
+use super::trouble::Trouble;
 use super::{Rig, RunError};
 use crate::experiment::Program;
+use crate::experiment::parameters::Values;
 use crate::place::{Event, Place, Staging, Task};
 
+type Variables = BTreeMap<String, String>;
+
 impl Rig<'_> {
-    /// Runs `program`, if there is one, to its end. What it left in the background lives until the task is dropped.
+    /// Runs `program`, if there is one. What it left in the background lives until the task is dropped.
     pub(super) fn hook(
         &self,
         role: &str,
         program: Option<&Program>,
-        variables: &[(String, String)],
+        variables: &Variables,
+        values: &Values,
     ) -> Result<Option<Task>, RunError> {
         let Some(program) = program else { return Ok(None) };
+        let what = format!("the {role} command `{}`", program.text());
+        let outcome = self.run_to_end(&program.filled(values), variables)?;
+        outcome.map(Some).map_err(|(trouble, output)| self.failure(&what, &trouble, &output))
+    }
+
+    /// The inner error has the end of the program's output.
+    pub(super) fn run_to_end(
+        &self,
+        program: &Program,
+        variables: &Variables,
+    ) -> Result<Result<Task, (Trouble, String)>, RunError> {
         let mut task =
-            self.host.stage(program, &Staging { variables: variables.to_vec(), ..Staging::default() })?;
+            self.host.stage(program, &Staging { variables: variables.clone(), ..Staging::default() })?;
         let mut trouble = task.start().err().map(|_| Trouble::Lost);
-        while trouble.is_none() {
+        loop {
+            if let Some(trouble) = trouble {
+                return Ok(Err((trouble, task.output_tail())));
+            }
             self.interrupt.wait(&[task.as_fd()], None)?;
             trouble = match task.next_event() {
-                Ok(Event::Exited(_, exit)) if exit.code() == Some(0) => break,
+                Ok(Event::Exited(_, exit)) if exit.code() == Some(0) => return Ok(Ok(task)),
                 Ok(Event::Exited(_, exit)) => Some(Trouble::Exited(exit)),
                 other => Trouble::of(other),
             };
         }
-        let Some(trouble) = trouble else { return Ok(Some(task)) };
-        Err(RunError::Failed {
-            what: self.secrets.hide(&format!(
-                "the {role} command `{}` {}",
-                program.command,
-                trouble.describe()
-            )),
-            output: self.secrets.hide(&task.output_tail()),
-            help: trouble.advice().to_owned(),
-        })
+    }
+
+    pub(super) fn failure(&self, who: &str, trouble: &Trouble, output: &str) -> RunError {
+        let what = self.secrets.hide(&format!("{who} {}", trouble.describe()));
+        RunError::Failed { what, output: self.secrets.hide(output), help: trouble.advice(output) }
     }
 }

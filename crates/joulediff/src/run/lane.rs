@@ -1,23 +1,32 @@
-//! One run within a window, followed through its keeper's events.
+//! One run within a window, followed through its keepers' events.
 //!
 //! ```text
-//! Running ─exit─▶ Lingering ─last descendant ends─▶ Done
-//!    ▲                │ └──────patience ends────────▶ Done, with processes left running
-//!    └──too short─────┘
+//! [Starting] ─▶ Running ─exit─▶ Lingering ─last descendant ends, or patience does─▶ [Stopping] ─▶ Done
+//!                  ▲                │
+//!                  └───too short────┘
 //! ```
+//!
+//! The states in brackets are a service's, and fall in the window only if they were asked for.
 
-use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
 use joulediff_meter::Timestamp;
 
-use crate::place::{Event, Exit, Task};
+use super::cast::Cast;
+use super::service::PROBE_EVERY;
+use super::trouble::Trouble;
+use crate::place::Event;
 use crate::store::Series;
 
 /// A leftover process that uses under this share of a CPU is idle, and no longer part of the work.
 const IDLE_SHARE: f64 = 0.02;
+const LONGEST_SHUTDOWN: Duration = Duration::from_secs(60);
+/// When a load fails, a service that dies this soon after is taken to be the cause. And when a service ends in
+/// good order, a load that ends this soon after is taken to have asked for it.
+const COINCIDENCE: Duration = Duration::from_millis(300);
 
-/// When a run ends.
+/// When a run begins and ends.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limits {
     /// The work is repeated until the window is this long.
@@ -25,76 +34,37 @@ pub(super) struct Limits {
     pub(super) timeout: Option<Duration>,
     pub(super) linger: Duration,
     pub(super) ignore_failure: bool,
-}
-
-/// Why a run does not count.
-#[derive(Debug)]
-pub(super) enum Trouble {
-    Exited(Exit),
-    NotStarted(io::Error),
-    TimedOut(Duration),
-    /// Stopped by the terminal, for using it from the background.
-    WantsTerminal,
-    /// The keeper is gone.
-    Lost,
-}
-
-impl Trouble {
-    /// What an event other than those of an orderly run means.
-    pub(super) fn of(event: io::Result<Event>) -> Option<Self> {
-        match event {
-            Ok(Event::Failed(errno)) => Some(Self::NotStarted(io::Error::from_raw_os_error(errno))),
-            Ok(Event::Paused(libc::SIGTTIN | libc::SIGTTOU)) => Some(Self::WantsTerminal),
-            Ok(_) => None,
-            Err(_) => Some(Self::Lost),
-        }
-    }
-
-    /// A verb phrase, to follow the command's name.
-    pub(super) fn describe(&self) -> String {
-        match self {
-            Self::Exited(exit) => exit.to_string(),
-            Self::NotStarted(cause) => format!("could not be started: {cause}"),
-            Self::TimedOut(limit) => format!("timed out after {}", humantime::format_duration(*limit)),
-            Self::WantsTerminal => "tried to use the terminal".to_owned(),
-            Self::Lost => "was lost, because the process that watched over it was killed".to_owned(),
-        }
-    }
-
-    pub(super) fn advice(&self) -> &'static str {
-        match self {
-            Self::Exited(exit) if matches!(exit.code(), Some(126 | 127)) => {
-                "check that the program is installed, executable and on the PATH"
-            }
-            Self::Exited(_) => "try the command by itself",
-            Self::NotStarted(_) => {
-                "check that the program, and its input file if it has one, exist and may be used"
-            }
-            Self::TimedOut(_) => "raise --timeout, or give it less to do",
-            Self::WantsTerminal => {
-                "commands run in the background and cannot prompt; for sudo, run `sudo -v` first"
-            }
-            Self::Lost => {
-                "look for a `kill` in the command, or for the out-of-memory killer in the kernel's log"
-            }
-        }
-    }
+    pub(super) with_startup: bool,
+    pub(super) with_shutdown: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
+    Starting { next_probe: Timestamp },
     Running { since: Timestamp },
     Lingering { since: Timestamp },
+    Stopping { since: Timestamp },
     Done,
 }
 
+/// A program of a [`Cast`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Who {
+    Driver,
+    Service(usize),
+}
+
+const MEASURED: Who = Who::Service(0);
+
 pub(super) struct Lane {
-    pub(super) task: Task,
+    pub(super) cast: Cast,
     limits: Limits,
     state: State,
     cpu_before: Duration,
     /// Cumulative CPU nanoseconds, on the monotonic clock.
     cpu: Series,
+    /// A service that has ended in good order, and when.
+    ended: Option<(Who, Timestamp)>,
     pub(super) seen: Observation,
 }
 
@@ -104,14 +74,14 @@ pub(super) struct Observation {
     pub(super) start: Timestamp,
     pub(super) end: Timestamp,
     pub(super) repeats: u32,
-    pub(super) trouble: Option<Trouble>,
+    pub(super) trouble: Option<(Who, Trouble)>,
     pub(super) paused: bool,
     pub(super) left_running: bool,
     pub(super) failure_ignored: bool,
 }
 
 impl Lane {
-    pub(super) fn new(task: Task, limits: Limits) -> Self {
+    pub(super) fn new(cast: Cast, limits: Limits) -> Self {
         let now = Timestamp::now();
         let seen = Observation {
             start: now,
@@ -122,19 +92,40 @@ impl Lane {
             left_running: false,
             failure_ignored: false,
         };
-        Self { task, limits, state: State::Done, cpu_before: Duration::ZERO, cpu: Series::default(), seen }
+        Self {
+            cast,
+            limits,
+            state: State::Done,
+            cpu_before: Duration::ZERO,
+            cpu: Series::default(),
+            ended: None,
+            seen,
+        }
     }
 
+    /// Opens the run, unless it has failed already.
     pub(super) fn start(&mut self) {
-        self.cpu_before = self.task.clock().and_then(|clock| clock.read().ok()).unwrap_or_default();
+        if self.seen.trouble.is_some() {
+            return;
+        }
+        self.cpu_before = self.cast.billed().clock().and_then(|clock| clock.read().ok()).unwrap_or_default();
         self.seen.start = Timestamp::now();
-        self.go();
+        if !self.limits.with_startup {
+            return self.go();
+        }
+        match self.cast.services[0].start() {
+            Ok(()) => {
+                (self.seen.start, self.state) =
+                    (self.cast.services[0].started, State::Starting { next_probe: Timestamp::now() })
+            }
+            Err(trouble) => self.fail(MEASURED, trouble),
+        }
     }
 
     fn go(&mut self) {
         self.state = State::Running { since: Timestamp::now() };
-        if self.task.start().is_err() {
-            self.fail(Trouble::Lost);
+        if self.cast.driver.start().is_err() {
+            self.fail(Who::Driver, Trouble::Lost);
         }
     }
 
@@ -142,19 +133,36 @@ impl Lane {
         self.state == State::Done
     }
 
+    /// The descriptors that [`Self::advance`] is due on. Services come first, since their death explains a load's.
+    pub(super) fn lines(&self) -> impl Iterator<Item = (Who, BorrowedFd<'_>)> {
+        let services = self
+            .cast
+            .services
+            .iter()
+            .enumerate()
+            .map(|(index, service)| (Who::Service(index), service.task.as_fd()));
+        let driver =
+            (!matches!(self.state, State::Stopping { .. })).then(|| (Who::Driver, self.cast.driver.as_fd()));
+        services.chain(driver)
+    }
+
     /// When [`Self::expire`] is due.
     pub(super) fn deadline(&self) -> Option<Timestamp> {
-        match self.state {
+        let own = match self.state {
+            State::Starting { next_probe } => Some(next_probe),
             State::Running { since } => self.limits.timeout.map(|timeout| since.plus(timeout)),
             State::Lingering { since } => Some(since.plus(self.limits.linger.max(Duration::from_millis(20)))),
+            State::Stopping { since } => Some(since.plus(LONGEST_SHUTDOWN)),
             State::Done => None,
-        }
+        };
+        own.into_iter().chain(self.ended.map(|(_, at)| at.plus(COINCIDENCE))).min()
     }
 
     /// Notes the CPU time so far as that of `at`. A coarse clock is topped up with the keeper's exact count.
     pub(super) fn read_cpu(&mut self, at: Timestamp, at_least: Duration) {
         let used = self
-            .task
+            .cast
+            .billed()
             .clock()
             .and_then(|clock| clock.read().ok())
             .unwrap_or_default()
@@ -163,11 +171,25 @@ impl Lane {
         self.cpu.push(at.0 as i64, so_far.max(used.max(at_least).as_nanos() as i64));
     }
 
-    /// Takes the event that is waiting.
-    pub(super) fn advance(&mut self) {
-        match self.task.next_event() {
+    /// Takes the event that is waiting from `who`.
+    pub(super) fn advance(&mut self, who: Who) {
+        let Who::Service(index) = who else { return self.follow_driver() };
+        let is_stopping = who == MEASURED && matches!(self.state, State::Stopping { .. });
+        match self.cast.services[index].take_event() {
+            Ok(()) => {}
+            Err(Trouble::Exited(_)) if is_stopping => {}
+            Err(Trouble::Ended) if is_stopping => self.finish_now(),
+            Err(Trouble::Ended) if !matches!(self.state, State::Starting { .. }) => {
+                self.ended = Some((who, Timestamp::now()))
+            }
+            Err(trouble) => self.fail(who, trouble),
+        }
+    }
+
+    fn follow_driver(&mut self) {
+        match self.cast.driver.next_event() {
             Ok(Event::Started(at)) => {
-                if self.seen.repeats == 0 {
+                if self.seen.repeats == 0 && !self.limits.with_startup {
                     self.seen.start = at;
                 }
                 self.seen.repeats += 1;
@@ -178,23 +200,31 @@ impl Lane {
                 match exit.code() {
                     Some(0) => {}
                     Some(_) if self.limits.ignore_failure => self.seen.failure_ignored = true,
-                    _ => self.fail(Trouble::Exited(exit)),
+                    _ => self.fail(Who::Driver, Trouble::Exited(exit)),
                 }
             }
             Ok(Event::Drained(at, cpu)) => {
-                self.read_cpu(at, cpu);
-                if at.since(self.seen.start) < self.limits.fill { self.go() } else { self.finish(at) }
+                self.read_cpu(at, if self.cast.has_load { Duration::ZERO } else { cpu });
+                if at.since(self.seen.start) < self.limits.fill { self.go() } else { self.wind_up(at) }
             }
             other => match Trouble::of(other) {
-                Some(trouble) => self.fail(trouble),
+                Some(trouble) => self.fail(Who::Driver, trouble),
                 None => self.seen.paused = true,
             },
         }
     }
 
     pub(super) fn expire(&mut self) {
-        match (self.state, self.limits.timeout) {
-            (State::Running { .. }, Some(limit)) => self.fail(Trouble::TimedOut(limit)),
+        match (self.state, self.ended) {
+            (_, Some((who, _))) => self.fail(who, Trouble::Ended),
+            (State::Starting { .. }, _) => match self.cast.services[0].is_ready() {
+                Ok(true) => self.go(),
+                Ok(false) => self.state = State::Starting { next_probe: Timestamp::now().plus(PROBE_EVERY) },
+                Err(trouble) => self.fail(MEASURED, trouble),
+            },
+            (State::Running { .. }, _) => {
+                self.fail(Who::Driver, Trouble::TimedOut(self.limits.timeout.unwrap_or_default()))
+            }
             (State::Lingering { since }, _) => {
                 self.read_cpu(Timestamp::now(), Duration::ZERO);
                 self.seen.left_running = true;
@@ -204,23 +234,52 @@ impl Lane {
                 };
                 let last_busy =
                     self.cpu.points().windows(2).rfind(is_busy).map(|step| Timestamp(step[1].0 as u64));
-                self.finish(last_busy.unwrap_or(since).max(since));
-                self.task.abort();
+                self.cast.driver.abort();
+                self.wind_up(last_busy.unwrap_or(since).max(since));
             }
-            _ => {}
+            (State::Stopping { .. }, _) => self.fail(MEASURED, Trouble::WouldNotStop(LONGEST_SHUTDOWN)),
+            (State::Done, _) => {}
         }
     }
 
-    fn fail(&mut self, trouble: Trouble) {
-        let now = Timestamp::now();
-        self.read_cpu(now, Duration::ZERO);
-        self.seen.trouble = Some(trouble);
-        self.finish(now);
-        self.task.abort();
+    /// The driver's part ended `at`.
+    fn wind_up(&mut self, at: Timestamp) {
+        if !self.limits.with_shutdown || self.ended.is_some() {
+            (self.state, self.seen.end) = (State::Done, at);
+        } else if self.cast.billed().terminate().is_ok() {
+            self.state = State::Stopping { since: at };
+        } else {
+            self.fail(MEASURED, Trouble::Lost);
+        }
     }
 
-    fn finish(&mut self, at: Timestamp) {
-        (self.state, self.seen.end) = (State::Done, at);
+    fn finish_now(&mut self) {
+        let now = Timestamp::now();
+        self.read_cpu(now, Duration::ZERO);
+        (self.state, self.seen.end) = (State::Done, now);
+    }
+
+    pub(super) fn fail(&mut self, who: Who, trouble: Trouble) {
+        self.finish_now();
+        self.seen.trouble = Some((who, trouble));
+        self.cast.driver.abort();
+    }
+
+    /// Once the window has closed: a service that died is the cause of whatever else went wrong, and a run in
+    /// which a Compose service failed does not count.
+    pub(super) fn review(&mut self) {
+        if let Some((Who::Driver, _)) = self.seen.trouble {
+            let mut services = self.cast.services.iter_mut().enumerate();
+            let dead = services.find_map(|(index, it)| {
+                it.task.has_event(COINCIDENCE).then(|| Some((Who::Service(index), it.take_event().err()?)))?
+            });
+            self.seen.trouble =
+                self.ended.map(|(who, _)| (who, Trouble::Ended)).or(dead).or(self.seen.trouble.take());
+        }
+        if let (Some(project), None) = (&self.cast.project, &self.seen.trouble) {
+            self.seen.trouble =
+                project.health().err().map(|error| (Who::Driver, Trouble::Surroundings(error)));
+        }
     }
 
     /// CPU nanoseconds over the run, with time counted from its start.

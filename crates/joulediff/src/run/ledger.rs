@@ -6,7 +6,7 @@ use joulediff_stats::{Change, Method, StoppingRule};
 
 use crate::analysis::pairs::{self, ALPHA};
 use crate::experiment::Plan;
-use crate::store::{Purpose, RunSummary, Slot, Status};
+use crate::store::{RunSummary, Slot, Status};
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -39,7 +39,7 @@ impl Ledger {
     pub(super) fn rounds_needed(&self, plan: &Plan, rounds: u32) -> Option<u32> {
         let rule = StoppingRule::new(plan.protocol.margin);
         let rule = plan.effort.precision.map_or(rule, |precision| rule.with_precision(precision));
-        let energies = pairs::by_round(&self.runs, Purpose::Verdict, plan.variants.len());
+        let energies = pairs::by_round(&self.runs, plan.variants.len());
         let needed = |variant| {
             let pairs = pairs::paired(&energies[0], variant);
             // Nothing will come of waiting for a variant that never gives a figure.

@@ -6,7 +6,8 @@ use std::time::Duration;
 use joulediff_meter::{MeterError, PassedOver, PowerModel, Request, Source, Timestamp, choose};
 use miette::Diagnostic;
 
-use super::{Interrupt, RunError};
+use super::RunError;
+use crate::interrupt::Interrupt;
 use crate::store::{Channel, Kind, Reading, Series, Warning};
 
 /// Lets what ran before die down, and then is long enough for a sensor to resolve.
@@ -72,6 +73,10 @@ impl Metering {
         if self.together { vec![above_idle] } else { vec![total, above_idle] }
     }
 
+    pub(crate) fn is_sensor(&self) -> bool {
+        matches!(self.source, Source::Measured(_))
+    }
+
     /// The shortest window that the source resolves. CPU time is exact, so the estimate has none.
     pub(super) fn min_window(&self) -> Duration {
         match &self.source {
@@ -133,7 +138,7 @@ impl Metering {
 
     /// Finds a sensor's power with no work, for the readings from now on.
     pub(super) fn measure_idle(&mut self, interrupt: &Interrupt) -> Result<(), RunError> {
-        if self.recording.is_empty() {
+        if !self.is_sensor() {
             return Ok(());
         }
         interrupt.sleep(IDLE_SETTLING)?;

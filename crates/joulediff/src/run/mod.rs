@@ -1,16 +1,32 @@
-//! Carrying out a plan: set-up, warm-up, rounds until the answer is known, rounds under the sampler, clean-up.
+//! Carrying out a plan: set-up, warm-up, rounds until the answer is known, rounds under the sampler, rounds of
+//! proof, clean-up.
 //!
 //! The schedule follows from the seed, and the result says which of its runs are done. So resuming is just
 //! running again.
+//!
+//! | Level | Module |
+//! |---|---|
+//! | which rounds | this one, `proof`, `ledger` |
+//! | one round | `round`; before and after all of them, `preparation` and `images` |
+//! | one window | `rig`, `window`, `metering` |
+//! | one run | `cast`, `ports`, `service`, `lane`; afterwards `record` and `transcript` |
 
+mod cast;
 mod error;
 mod hooks;
-mod interrupt;
+mod images;
 mod lane;
 mod ledger;
 mod metering;
+mod ports;
+mod preparation;
+mod proof;
 mod record;
 mod rig;
+mod round;
+mod service;
+mod transcript;
+mod trouble;
 mod window;
 
 use std::time::{Duration, Instant};
@@ -19,19 +35,15 @@ use joulediff_profile::SamplerError;
 use miette::Diagnostic;
 
 pub(crate) use self::error::RunError;
-pub(crate) use self::interrupt::Interrupt;
+use self::images::Images;
 use self::ledger::Ledger;
 pub(crate) use self::metering::Metering;
-use self::rig::Made;
 pub(crate) use self::rig::Rig;
 use crate::analysis::model::Verdict;
 use crate::analysis::{Question, analyse};
-use crate::experiment::{Plan, Program, schedule};
+use crate::experiment::Plan;
 use crate::place::Task;
-use crate::store::{Purpose, Slot, Status, Store, Warning};
-
-/// How often a run is tried that was spoilt by something other than its own command.
-const ATTEMPTS: usize = 3;
+use crate::store::{Purpose, Slot, Store, Warning};
 
 /// Warnings about how the last invocation ended, which the next one makes anew.
 const UNFINISHED: &str = "unfinished";
@@ -44,6 +56,7 @@ pub(crate) struct Progress {
     /// Rounds done and rounds expected in all, of every purpose.
     pub(crate) rounds: (u32, u32),
     pub(crate) time_left: Option<Duration>,
+    pub(crate) may_be_long: bool,
 }
 
 pub(crate) fn run(
@@ -62,14 +75,14 @@ pub(crate) fn run(
 
 struct Runner<'a> {
     plan: &'a Plan,
+    /// For each variant whose set-up has begun, what that left running.
+    set_up: Vec<Option<Task>>,
     rig: Rig<'a>,
     store: &'a Store,
     seed: u64,
     show: &'a mut dyn FnMut(&Progress),
     ledger: Ledger,
-    /// For each variant whose set-up has begun, what that left running.
-    set_up: Vec<Option<Task>>,
-    /// When this invocation's first round began, and how many it has finished.
+    /// When this invocation's first round began, and how many runs it has made.
     pace: Option<(Instant, u32)>,
 }
 
@@ -79,16 +92,23 @@ impl Runner<'_> {
         let unfinished = Warning::new(UNFINISHED, "The experiment was stopped before its end.");
         self.store
             .warn(&unfinished.with_help("repeat its command with --out FILE --resume to continue it"))?;
-        let rounds = self.verdict_rounds()?;
+        let mut rounds = self.verdict_rounds()?;
         if let Some(explain) = self.plan.effort.explain {
             self.store.withdraw(SAMPLING_REFUSED)?;
-            if let Err(refused) = self.explain_rounds(rounds, explain.round_limits())? {
-                let warning = Warning::new(
-                    SAMPLING_REFUSED,
-                    format!("The difference could not be explained, because {refused}."),
-                );
-                self.store.warn(&Warning { help: refused.help().map(|fix| fix.to_string()), ..warning })?;
+            match self.explain_rounds(rounds, explain.round_limits())? {
+                Ok(sampled) => rounds += sampled,
+                Err(refused) => {
+                    let warning = Warning::new(
+                        SAMPLING_REFUSED,
+                        format!("The difference could not be explained, because {refused}."),
+                    );
+                    self.store
+                        .warn(&Warning { help: refused.help().map(|fix| fix.to_string()), ..warning })?;
+                }
             }
+        }
+        if let Some(prove) = &self.plan.effort.prove {
+            self.prove(prove, rounds)?;
         }
         Ok(self.store.withdraw(UNFINISHED)?)
     }
@@ -96,10 +116,11 @@ impl Runner<'_> {
     /// Gives the number of rounds that there are in the end.
     fn verdict_rounds(&mut self) -> Result<u32, RunError> {
         let (min, max) = self.plan.round_limits();
-        let explaining = self.plan.effort.explain.map_or(0, |explain| explain.round_limits().0);
+        let afterwards =
+            self.plan.effort.explain.map_or(0, |explain| explain.round_limits().0) + self.proof_rounds();
         let mut round = 0;
         while round < max {
-            let (windows, is_begun) = self.windows_to_do(Purpose::Verdict, round);
+            let (windows, is_begun) = self.windows_to_do(self.every_variant(Purpose::Verdict, round));
             if !windows.is_empty() {
                 let needed =
                     if round < min { Some(min) } else { self.ledger.rounds_needed(self.plan, round) };
@@ -112,7 +133,7 @@ impl Runner<'_> {
                 let expected = expected.max(round + 1);
                 let about = if self.plan.protocol.rounds.is_some() { "" } else { "about " };
                 let label = format!("round {} of {about}{expected}", round + 1);
-                self.round(&windows, &label, (round, expected + explaining))?
+                self.round(&windows, &label, (round, expected + afterwards))?
                     .expect("these rounds are not sampled");
             }
             round += 1;
@@ -127,31 +148,36 @@ impl Runner<'_> {
         Ok(round)
     }
 
+    /// Gives the number of sampled rounds that there are in the end.
     fn explain_rounds(
         &mut self,
         done_before: u32,
         (min, max): (u32, u32),
-    ) -> Result<Result<(), SamplerError>, RunError> {
+    ) -> Result<Result<u32, SamplerError>, RunError> {
         let mut knows_idle = false;
         for round in 0..max {
-            let (windows, is_begun) = self.windows_to_do(Purpose::Explain, round);
+            let (windows, is_begun) = self.windows_to_do(self.every_variant(Purpose::Explain, round));
             if windows.is_empty() {
                 continue;
             }
             if round >= min && !is_begun && (self.rounds_in_budget() == 0 || !self.cause_is_unclear()?) {
-                break;
+                return Ok(Ok(round));
             }
-            let rounds = min.max(round + 1);
             self.get_ready()?;
             if !std::mem::replace(&mut knows_idle, true) {
                 self.rig.metering.measure_idle(self.rig.interrupt)?;
             }
+            let rounds = min.max(round + 1);
             let label = format!("sampling round {} of {rounds}", round + 1);
-            if let Err(refused) = self.round(&windows, &label, (done_before + round, done_before + rounds))? {
+            if let Err(refused) = self.round(
+                &windows,
+                &label,
+                (done_before + round, done_before + rounds + self.proof_rounds()),
+            )? {
                 return Ok(Err(refused));
             }
         }
-        Ok(Ok(()))
+        Ok(Ok(max))
     }
 
     /// Whether some variant differs, and yet the function that leads its difference could be noise.
@@ -162,165 +188,29 @@ impl Runner<'_> {
         Ok(leaders.any(|leader| !leader.difference.is_clear()))
     }
 
-    /// A round's slots in order, grouped by the window that they run in.
-    fn windows(&self, purpose: Purpose, round: u32) -> Vec<Vec<Slot>> {
-        let series = match purpose {
-            Purpose::Verdict => 0,
-            Purpose::Explain => 1,
-        };
-        let order = schedule::order(self.seed, series, round, self.plan.variants.len());
-        let slots: Vec<Slot> = order.into_iter().map(|variant| Slot { purpose, round, variant }).collect();
-        slots
-            .chunks(if self.plan.protocol.together { slots.len() } else { 1 })
-            .map(<[Slot]>::to_vec)
-            .collect()
+    /// The rounds that the proofs will take, counted as if they were rounds of every variant.
+    fn proof_rounds(&self) -> u32 {
+        let variants = self.plan.variants.len() as u32;
+        self.plan.effort.prove.as_ref().map_or(0, |prove| prove.rounds * 4 * (variants - 1) / variants)
     }
 
-    /// The windows of a round that are not done, and whether any is.
-    fn windows_to_do(&self, purpose: Purpose, round: u32) -> (Vec<Vec<Slot>>, bool) {
-        let is_done = |window: &Vec<Slot>| self.ledger.is_done(window, self.plan.effort.keep_going);
-        let (done, to_do): (Vec<_>, Vec<_>) = self.windows(purpose, round).into_iter().partition(is_done);
-        (to_do, !done.is_empty())
+    fn every_variant(&self, purpose: Purpose, round: u32) -> Vec<Slot> {
+        (0..self.plan.variants.len()).map(|variant| Slot { purpose, round, variant, proof: None }).collect()
     }
 
-    fn round(
-        &mut self,
-        windows: &[Vec<Slot>],
-        label: &str,
-        rounds: (u32, u32),
-    ) -> Result<Result<(), SamplerError>, RunError> {
-        for (index, slots) in windows.iter().enumerate() {
-            let left = f64::from(rounds.1 - rounds.0) - index as f64 / windows.len() as f64;
-            let time_left = self.round_time().map(|time| time.mul_f64(left));
-            let doing = self.doing(label, slots);
-            (self.show)(&Progress { doing, rounds, time_left });
-            for attempt in 1..=ATTEMPTS {
-                let made = match self.rig.make(slots, false)? {
-                    Ok(made) => made,
-                    Err(refused) => return Ok(Err(refused)),
-                };
-                if self.save(made, attempt == ATTEMPTS)? {
-                    break;
-                }
-            }
-        }
-        self.pace = self.pace.map(|(began, count)| (began, count + 1));
-        Ok(Ok(()))
-    }
-
-    /// Commits a window's runs. Gives `false` if it has to be done again.
-    fn save(
-        &mut self,
-        Made { runs: finished, afterwards }: Made,
-        is_last_attempt: bool,
-    ) -> Result<bool, RunError> {
-        let (mut runs, mut warnings, mut errors) = (Vec::new(), Vec::new(), Vec::new());
-        for one in finished {
-            runs.push(one.run);
-            warnings.extend(one.warnings);
-            errors.extend(one.error);
-        }
-        let is_spoilt = runs.iter().any(|run| matches!(run.status, Status::Suspended | Status::Invalid));
-        let stops =
-            if is_spoilt { is_last_attempt } else { !errors.is_empty() && !self.plan.effort.keep_going };
-        if is_spoilt || stops {
-            for run in runs.iter_mut().filter(|run| run.status == Status::Ok) {
-                (run.status, run.detail) =
-                    (Status::Void, Some("ran together with a run that did not count".to_owned()));
-            }
-        }
-        let first = self.store.add_runs(&runs)?;
-        self.ledger.extend(self.store.runs(0, first)?);
-        warnings.iter().try_for_each(|warning| self.store.warn(warning))?;
-        match errors.into_iter().next().filter(|_| stops) {
-            Some(error) => Err(error),
-            None => afterwards.map(|()| !is_spoilt),
-        }
-    }
-
-    /// Sets up and warms up, before this invocation's first round.
-    fn get_ready(&mut self) -> Result<(), RunError> {
-        if self.pace.is_some() {
-            return Ok(());
-        }
-        for (index, setup) in distinct(self.plan, |variant| &variant.hooks.setup).into_iter().enumerate() {
-            self.announce(setup.map(|_| "setting up".to_owned()));
-            self.set_up.push(None);
-            self.set_up[index] = self.rig.hook("set-up", setup, &self.rig.variables(index, None))?;
-        }
-        let warmups = self.plan.protocol.warmup;
-        for round in 0..warmups {
-            for slots in self.windows(Purpose::Verdict, round) {
-                self.announce(Some(self.doing(&format!("warm-up {} of {warmups}", round + 1), &slots)));
-                let Made { runs, afterwards } =
-                    self.rig.make(&slots, true)?.expect("warm-ups are not sampled");
-                let mut failed = runs
-                    .into_iter()
-                    .filter(|one| matches!(one.run.status, Status::Failed | Status::TimedOut));
-                failed
-                    .find_map(|one| one.error)
-                    .filter(|_| !self.plan.effort.keep_going)
-                    .map_or(afterwards, Err)?;
-            }
-        }
-        self.pace = Some((Instant::now(), 0));
-        Ok(())
-    }
-
-    /// Runs every clean-up whose set-up was begun, even if one fails.
-    fn clean_up(&mut self) -> Result<(), RunError> {
-        let mut outcome = Ok(());
-        for (index, cleanup) in distinct(self.plan, |variant| &variant.hooks.cleanup)
-            .into_iter()
-            .enumerate()
-            .take(self.set_up.len())
-        {
-            self.announce(cleanup.map(|_| "cleaning up".to_owned()));
-            match self.rig.hook("clean-up", cleanup, &self.rig.variables(index, None)) {
-                Err(interrupted @ RunError::Interrupted(_)) => return Err(interrupted),
-                other => outcome = outcome.and(other.map(drop)),
-            }
-        }
-        self.set_up.clear();
-        outcome
-    }
-
-    fn round_time(&self) -> Option<Duration> {
-        self.pace.and_then(|(began, rounds)| began.elapsed().checked_div(rounds))
+    /// The mean time so far of `runs` runs.
+    fn time_of(&self, runs: usize) -> Option<Duration> {
+        self.pace
+            .and_then(|(began, made)| Some(began.elapsed().checked_div(made)?.saturating_mul(runs as u32)))
     }
 
     /// How many more rounds the time budget has room for.
     fn rounds_in_budget(&self) -> u32 {
         let (Some(budget), Some((began, _)), Some(each)) =
-            (self.plan.effort.budget, self.pace, self.round_time())
+            (self.plan.effort.budget, self.pace, self.time_of(self.plan.variants.len()))
         else {
             return u32::MAX;
         };
         budget.saturating_sub(began.elapsed()).div_duration_f64(each) as u32
     }
-
-    fn doing(&self, label: &str, slots: &[Slot]) -> String {
-        match slots {
-            [slot] => format!("{label}: {}", self.rig.secrets.hide(&self.plan.variants[slot.variant].name)),
-            _ => label.to_owned(),
-        }
-    }
-
-    fn announce(&mut self, doing: Option<String>) {
-        if let Some(doing) = doing {
-            (self.show)(&Progress { doing, rounds: (0, 0), time_left: None });
-        }
-    }
-}
-
-/// One hook of each variant, but `None` for those that an earlier variant has as well.
-fn distinct<'a>(
-    plan: &'a Plan,
-    hook: impl Fn(&'a crate::experiment::Variant) -> &'a Option<Program>,
-) -> Vec<Option<&'a Program>> {
-    let all: Vec<Option<&Program>> = plan.variants.iter().map(|variant| hook(variant).as_ref()).collect();
-    all.iter()
-        .enumerate()
-        .map(|(index, program)| program.filter(|_| !all[..index].contains(program)))
-        .collect()
 }

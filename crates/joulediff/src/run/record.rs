@@ -4,9 +4,15 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use joulediff_meter::Timestamp;
 
-use super::lane::{Lane, Observation, Trouble};
+use super::lane::{Lane, Observation, Who};
+use super::transcript::{Tally, Transcript};
+use super::trouble::Trouble;
 use super::{Rig, RunError};
-use crate::store::{Frame, Module, ModuleKind, Profile, Purpose, Reading, Run, Slot, Stack, Status, Warning};
+use crate::experiment::Variant;
+use crate::place::{LARGEST_SPOOL, Output};
+use crate::store::{
+    Frame, Module, ModuleKind, Profile, Purpose, Reading, Run, Slot, Stack, Status, Stream, Warning,
+};
 
 /// Below this, starting the process is much of what is measured.
 const SHORTEST_COMMAND: Duration = Duration::from_millis(5);
@@ -24,6 +30,14 @@ pub(super) struct Finished {
     pub(super) error: Option<RunError>,
 }
 
+/// Why a run does not count.
+struct Problem {
+    status: Status,
+    /// A verb phrase, to follow the variant's name.
+    detail: String,
+    help: String,
+}
+
 impl Rig<'_> {
     pub(super) fn record(
         &self,
@@ -32,78 +46,147 @@ impl Rig<'_> {
         profile: Option<joulediff_profile::Profile>,
         circumstances: &Circumstances,
     ) -> Finished {
+        lane.review();
         let cpu = lane.cpu_series();
-        let clock = lane.task.clock().map(|clock| clock.name());
-        let (seen, output) = (lane.seen, lane.task.finish());
-        let duration = seen.end.since(seen.start);
-        let readings = self.metering.readings(seen.start, &cpu, circumstances.cpus);
-        let problem = self.problem(&seen, circumstances.suspended, &readings[0]);
-        let name = &self.plan.variants[slot.variant].name;
+        let clock = lane.cast.billed().clock().map(|clock| clock.name());
+        let (mut seen, (mut driver, mut services)) = (lane.seen, lane.cast.finish());
+        let variant = &self.plan.variants[slot.variant];
+        let (transcript, [work, score]) =
+            self.read_output(variant, &mut seen, &mut driver, services.first_mut().map(|it| &mut it.1));
+
+        let (culprit, output) = match seen.trouble.as_ref().map(|trouble| trouble.0) {
+            Some(Who::Service(index)) => (Some(&*services[index].0), &services[index].1),
+            _ => (variant.load.is_some().then_some("load"), &driver),
+        };
         let output_tail = self.secrets.hide(&output.tail);
+        let readings = self.metering.readings(seen.start, &cpu, circumstances.cpus);
+        let problem = match &seen.trouble {
+            Some((_, trouble)) if !circumstances.suspended => {
+                Some(self.failed(trouble, culprit, &output_tail))
+            }
+            _ => self.spoilt(&seen, circumstances.suspended, &readings[0]),
+        };
         let counts = problem.is_none() && slot.purpose == Purpose::Verdict;
+        let has_own_output = matches!(seen.trouble, Some((_, Trouble::Surroundings(_))));
         Finished {
-            warnings: if counts { self.warnings(name, &seen, clock) } else { Vec::new() },
-            error: problem.as_ref().map(|(_, detail, help)| RunError::Failed {
-                what: self.secrets.hide(&format!("`{name}` {detail}")),
-                output: output_tail.clone(),
-                help: help.clone(),
+            warnings: if counts {
+                self.warnings(&variant.name, &seen, clock, transcript.is_cut)
+            } else {
+                Vec::new()
+            },
+            error: problem.as_ref().map(|problem| RunError::Failed {
+                what: self.secrets.hide(&format!("`{}` {}", variant.name, problem.detail)),
+                output: if has_own_output { String::new() } else { output_tail.clone() },
+                help: problem.help.clone(),
             }),
             run: Run {
                 slot,
-                status: problem.as_ref().map_or(Status::Ok, |problem| problem.0),
-                detail: problem.map(|problem| problem.1),
+                status: problem.as_ref().map_or(Status::Ok, |problem| problem.status),
+                detail: problem.map(|problem| self.secrets.hide(&problem.detail)),
                 started_ms: circumstances
                     .started
                     .duration_since(UNIX_EPOCH)
                     .map_or(0, |since| since.as_millis() as i64),
-                duration,
+                duration: seen.end.since(seen.start),
                 repeats: seen.repeats.max(1),
                 cpu: clock.map(|clock| (clock, cpu)),
                 readings,
                 output_tail,
                 profile: profile.map(|profile| stored_profile(profile, seen.start, seen.end)),
+                lines: transcript.lines,
+                work,
+                score,
             },
         }
     }
 
-    /// The status of a run that does not count, what happened to it, and what to do about it.
-    fn problem(
+    /// The lines to keep, and the run's work and score. A figure that is missing becomes the run's trouble.
+    fn read_output(
         &self,
-        seen: &Observation,
-        suspended: bool,
-        main: &Reading,
-    ) -> Option<(Status, String, String)> {
-        if suspended || (seen.paused && seen.trouble.is_none()) {
+        variant: &Variant,
+        seen: &mut Observation,
+        driver: &mut Output,
+        service: Option<&mut Output>,
+    ) -> (Transcript<'_>, [Option<f64>; 2]) {
+        let pattern = self.plan.phases.as_ref().and_then(|phasing| phasing.pattern.as_deref());
+        let mut transcript = Transcript::new(seen.start, pattern, &self.secrets);
+        let mut tallies = [&variant.amount, &variant.score].map(|figure| figure.as_ref().map(Tally::of));
+        let stream = Some(if variant.load.is_some() { Stream::Load } else { Stream::Measured })
+            .filter(|&it| self.plan.marks_phases(it));
+        transcript.read(driver, stream, &mut tallies.iter_mut().flatten().collect::<Vec<_>>());
+        // Whatever the driver printed, it printed within the window, however late we read it.
+        let window = seen.end.since(seen.start).as_nanos() as i64;
+        transcript.lines.iter_mut().for_each(|line| line.time_ns = line.time_ns.clamp(0, window));
+        if let Some(service) = service {
+            transcript.read(service, Some(Stream::Measured), &mut []);
+        }
+
+        let mut value = |tally: &Option<Tally>, table, acceptable| match tally
+            .as_ref()?
+            .value(seen.repeats.max(1), acceptable)
+        {
+            Ok(value) => Some(value),
+            Err(pattern) => {
+                seen.trouble.get_or_insert((Who::Driver, Trouble::NoFigure { table, pattern }));
+                None
+            }
+        };
+        (transcript, [value(&tallies[0], "work", |work| work > 0.0), value(&tallies[1], "score", |_| true)])
+    }
+
+    /// `culprit` is the part of the variant that had the trouble, if it has several.
+    fn failed(&self, trouble: &Trouble, culprit: Option<&str>, output: &str) -> Problem {
+        let mut help = trouble.advice(output);
+        let is_driver = culprit.is_none_or(|culprit| culprit == "load");
+        if is_driver && matches!(trouble, Trouble::Exited(exit) if exit.code().is_some_and(|code| code < 126))
+        {
+            help += "; if that status is normal for it, add --ignore-failure";
+        }
+        if !self.plan.effort.keep_going {
+            help += ". --keep-going records such runs and carries on";
+        }
+        let detail = match culprit.filter(|_| !matches!(trouble, Trouble::Surroundings(_))) {
+            Some(culprit) => format!("failed, because its {culprit} {}", trouble.describe()),
+            None => trouble.describe(),
+        };
+        Problem {
+            status: if matches!(trouble, Trouble::TimedOut(_)) { Status::TimedOut } else { Status::Failed },
+            detail,
+            help,
+        }
+    }
+
+    /// Whether the machine or the meter spoilt a run.
+    fn spoilt(&self, seen: &Observation, suspended: bool, main: &Reading) -> Option<Problem> {
+        if suspended || seen.paused {
             let help =
                 "keep the machine awake, as with `systemd-inhibit joulediff ...`, and continue with --resume";
-            return Some((
-                Status::Suspended,
-                "was suspended or stopped part-way".to_owned(),
-                help.to_owned(),
-            ));
-        }
-        if let Some(trouble) = &seen.trouble {
-            let status =
-                if matches!(trouble, Trouble::TimedOut(_)) { Status::TimedOut } else { Status::Failed };
-            let mut help = trouble.advice().to_owned();
-            if matches!(trouble, Trouble::Exited(exit) if exit.code().is_some_and(|code| code < 126)) {
-                help += "; if that status is normal for it, add --ignore-failure";
-            }
-            if !self.plan.effort.keep_going {
-                help += ". --keep-going records such runs and carries on";
-            }
-            return Some((status, trouble.describe(), help));
+            return Some(Problem {
+                status: Status::Suspended,
+                detail: "was suspended or stopped part-way".to_owned(),
+                help: help.to_owned(),
+            });
         }
         let duration = seen.end.since(seen.start);
         // A window that is too short may truly hold no update; it is flagged as short instead.
-        let is_still = duration >= self.metering.min_window()
-            && main.series.between(0, duration.as_nanos() as i64) <= 0.0;
+        let is_long = self.metering.is_sensor() && duration >= self.metering.min_window();
+        let is_still = is_long && main.series.between(0, duration.as_nanos() as i64) <= 0.0;
         let fault = main.fault.clone().or_else(|| is_still.then(|| "the counter stood still".to_owned()))?;
         let help = "check the sensor and continue with --resume, or start again with --meter estimate";
-        Some((Status::Invalid, format!("could not be measured: {fault}"), help.to_owned()))
+        Some(Problem {
+            status: Status::Invalid,
+            detail: format!("could not be measured: {fault}"),
+            help: help.to_owned(),
+        })
     }
 
-    fn warnings(&self, name: &str, seen: &Observation, clock: Option<&str>) -> Vec<Warning> {
+    fn warnings(
+        &self,
+        name: &str,
+        seen: &Observation,
+        clock: Option<&str>,
+        output_is_cut: bool,
+    ) -> Vec<Warning> {
         let name = self.secrets.hide(name);
         let (window, least) = (seen.end.since(seen.start), self.metering.min_window());
         let mut warnings = Vec::new();
@@ -111,7 +194,7 @@ impl Rig<'_> {
             let message = format!(
                 "`{name}` runs for less than the {least:?} that the meter needs, so its energy is coarse."
             );
-            let help = "give it more to do; it is not repeated within a window if it has prepare or conclude commands, or under --no-repeat";
+            let help = "give it more to do; it is not repeated within a window if it is a service, has hooks for each run, or under --no-repeat";
             warnings.push(Warning::new("short-run", message).with_help(help));
         } else if window / seen.repeats.max(1) < SHORTEST_COMMAND {
             let message = format!(
@@ -133,6 +216,16 @@ impl Rig<'_> {
                 "failure-ignored",
                 format!("`{name}` exited with a status other than 0, and was counted as asked."),
             ));
+        }
+        if output_is_cut {
+            let message = format!(
+                "`{name}` printed more than could be kept, so late markers and figures may have been missed."
+            );
+            let help = format!(
+                "the limits for one run are {} GiB and 50,000 distinct lines; quieten it, or name one stream in phases.from",
+                LARGEST_SPOOL >> 30
+            );
+            warnings.push(Warning::new("output-cut", message).with_help(help));
         }
         if clock == Some("process-tree") {
             let message =

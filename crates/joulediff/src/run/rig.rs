@@ -1,21 +1,25 @@
-//! Making one run, or several at once: prepare, stage, measure, tear down, conclude.
+//! Making one run, or several at once: prepare, stage, bring up, measure, tear down, conclude.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use joulediff_profile::{Options, Profile, Sampler, SamplerError};
 
-use super::lane::{Lane, Limits};
+use super::lane::{Lane, Limits, Who};
+use super::ports::FreePorts;
 use super::record::{Circumstances, Finished};
-use super::{Interrupt, Metering, RunError, window};
+use super::{Images, Metering, RunError, window};
+use crate::experiment::parameters::Values;
 use crate::experiment::{CpuList, Plan, Variant};
+use crate::interrupt::Interrupt;
+use crate::place::Task;
 use crate::place::host::{Host, Scratch};
-use crate::place::{Place, Staging};
 use crate::secrets::Secrets;
 use crate::store::{Purpose, Slot};
 
 /// A sampled run is repeated to this length, so as to hold a few hundred samples.
 const SAMPLED_WINDOW: Duration = Duration::from_millis(300);
-
 /// A short copy of the stack is cheaper for the work, so the long one is used only once this share of a run's
 /// samples has been cut short. That run is then made again.
 const MANY_CUT_SHORT: f64 = 0.05;
@@ -23,14 +27,16 @@ const DEEP_STACK_BYTES: u32 = 16 * 1024;
 
 /// All that a run needs.
 pub(crate) struct Rig<'a> {
-    pub(crate) plan: &'a Plan,
+    pub(super) plan: &'a Plan,
     pub(crate) metering: Metering,
-    pub(crate) host: Host,
-    pub(crate) scratch: Scratch,
     pub(crate) secrets: Secrets,
-    pub(crate) interrupt: &'a Interrupt,
+    pub(crate) images: Images,
+    pub(super) host: Host,
+    pub(super) scratch: Scratch,
+    pub(super) interrupt: &'static Interrupt,
+    pub(super) free_ports: FreePorts,
     /// Whether the work has shown that samples need a long copy of its stack.
-    pub(crate) deep_stacks: bool,
+    deep_stacks: bool,
 }
 
 /// Runs that were made. An error after their window must not lose them, so it comes with them.
@@ -39,48 +45,70 @@ pub(super) struct Made {
     pub(super) afterwards: Result<(), RunError>,
 }
 
-impl Rig<'_> {
+impl<'a> Rig<'a> {
+    /// `random` keeps this experiment's files and ports apart from those of another at the same time.
+    pub(crate) fn new(
+        plan: &'a Plan,
+        metering: Metering,
+        sysfs: PathBuf,
+        random: u64,
+        interrupt: &'static Interrupt,
+    ) -> Result<Self, RunError> {
+        let host = Host { directory: plan.directory.clone(), sysfs };
+        let scratch = Scratch::create(random)?;
+        let images = Images::connect(plan, &host, scratch.path(), interrupt)?;
+        let free_ports = FreePorts::starting_at(random);
+        Ok(Self {
+            plan,
+            metering,
+            secrets: plan.secrets(),
+            images,
+            host,
+            scratch,
+            interrupt,
+            free_ports,
+            deep_stacks: false,
+        })
+    }
+
     /// Runs `slots` in one window. A warm-up has no round to tell its commands of.
     pub(super) fn make(
         &mut self,
         slots: &[Slot],
         is_warmup: bool,
     ) -> Result<Result<Made, SamplerError>, RunError> {
-        let plan = self.plan;
+        let (plan, directories) = (self.plan, self.directories());
         let variables: Vec<_> = slots
             .iter()
             .map(|slot| self.variables(slot.variant, (!is_warmup).then_some(slot.round)))
             .collect();
         let members = || slots.iter().map(|slot| &plan.variants[slot.variant]).zip(&variables);
-        let is_sampled = slots.iter().any(|slot| slot.purpose == Purpose::Explain);
+        let is_sampled = slots.iter().any(|slot| matches!(slot.purpose, Purpose::Explain | Purpose::Check));
 
-        let mut helpers = Vec::new();
+        let mut leftovers = Vec::new();
         for (variant, variables) in members() {
-            helpers.push(self.hook("prepare", variant.hooks.prepare.as_ref(), variables)?);
+            leftovers.push(self.hook("prepare", variant.hooks.prepare.as_ref(), variables, &directories)?);
         }
         let mut lanes = Vec::new();
-        for (variant, variables) in members() {
-            let task =
-                self.host.stage(&variant.work, &Staging { variables: variables.clone(), billed: true })?;
-            lanes.push(Lane::new(task, self.limits(variant, is_sampled)));
+        for (slot, (variant, variables)) in slots.iter().zip(members()) {
+            lanes.push(Lane::new(self.assemble(*slot, variables)?, self.limits(variant, is_sampled)));
         }
-        let attach = |lane: &Lane| {
-            let mut options = Options::default();
-            (options.rate, options.concurrent) = (plan.effort.explain.unwrap_or_default().rate, slots.len());
-            if self.deep_stacks {
-                options.stack_bytes = DEEP_STACK_BYTES;
-            }
-            is_sampled.then(|| Sampler::attach(&[lane.task.keeper()], &options)).transpose()
-        };
-        let samplers = match lanes.iter().map(attach).collect::<Result<Vec<_>, _>>() {
+        // Before a service starts, so that all its threads inherit the sampler and all its libraries are seen.
+        let attach =
+            |lane: &mut Lane| is_sampled.then(|| self.sampler(lane.cast.billed(), slots.len())).transpose();
+        let samplers = match lanes.iter_mut().map(attach).collect::<Result<Vec<_>, _>>() {
             Ok(samplers) => samplers,
             Err(refused) => return Ok(Err(refused)),
         };
-        self.interrupt.sleep(plan.protocol.pause)?;
+        for (lane, (variant, variables)) in lanes.iter_mut().zip(members()) {
+            leftovers.push(self.bring_up(lane, variant, variables)?);
+        }
+        if lanes.iter().any(|lane| lane.seen.trouble.is_none()) {
+            self.interrupt.sleep(plan.protocol.pause)?;
+        }
 
         let started = SystemTime::now();
-        let suspended =
-            window::observe(&mut lanes, &mut self.metering, plan.protocol.interval, self.interrupt)?;
+        let suspended = window::observe(&mut lanes, &mut self.metering, plan.interval(), self.interrupt)?;
 
         let profiles: Vec<_> = samplers.into_iter().map(|sampler| sampler.map(Sampler::finish)).collect();
         let is_shallow = |it: &Profile| it.cut_short as f64 > MANY_CUT_SHORT * it.samples.len() as f64;
@@ -94,40 +122,89 @@ impl Rig<'_> {
             self.record(*slot, lane, profile, &Circumstances { started, suspended, cpus })
         };
         let runs = slots.iter().zip(lanes).zip(profiles).map(finish).collect();
-        let afterwards = members().try_for_each(|(variant, variables)| {
-            self.hook("conclude", variant.hooks.conclude.as_ref(), variables).map(drop)
-        });
+        let conclude = |(variant, variables): (&Variant, _)| {
+            self.hook("conclude", variant.hooks.conclude.as_ref(), variables, &directories)
+        };
+        let afterwards = members().try_for_each(|member| conclude(member).map(drop));
         if needs_deep_stacks && afterwards.is_ok() {
-            drop(helpers);
+            drop(leftovers);
             self.deep_stacks = true;
             return self.make(slots, is_warmup);
         }
         Ok(Ok(Made { runs, afterwards }))
     }
 
+    /// Gets a service ready and populated, unless its start-up is to be measured.
+    fn bring_up(
+        &self,
+        lane: &mut Lane,
+        variant: &Variant,
+        variables: &BTreeMap<String, String>,
+    ) -> Result<Option<Task>, RunError> {
+        if lane.cast.has_load
+            && !self.plan.protocol.measure_startup
+            && let Err(trouble) = lane.cast.services[0].bring_up(self.interrupt)?
+        {
+            lane.fail(Who::Service(0), trouble);
+            return Ok(None);
+        }
+        let mut variables = variables.clone();
+        variables
+            .extend(lane.cast.values.get("port").map(|port| ("JOULEDIFF_PORT".to_owned(), port.clone())));
+        self.hook("populate", variant.hooks.populate.as_ref(), &variables, &lane.cast.values)
+    }
+
+    fn sampler(&self, task: &Task, concurrent: usize) -> Result<Sampler, SamplerError> {
+        let mut options = Options::default();
+        (options.rate, options.concurrent) = (self.plan.effort.explain.unwrap_or_default().rate, concurrent);
+        if self.deep_stacks {
+            options.stack_bytes = DEEP_STACK_BYTES;
+        }
+        Sampler::attach(&[task.keeper()], &options)
+    }
+
+    /// `{scratch}` lasts for this invocation. `{cache}` lasts from one to the next, and whoever uses it makes it.
+    pub(super) fn directories(&self) -> Values {
+        let set = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let caches = set("XDG_CACHE_HOME")
+            .or_else(|| Some(set("HOME")?.join(".cache")))
+            .unwrap_or_else(|| self.scratch.path().to_owned());
+        let paths = [
+            ("scratch", self.scratch.path().to_owned()),
+            ("cache", caches.join("joulediff").join(&self.plan.name)),
+        ];
+        paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())).into()
+    }
+
     /// What every command is told. Rounds count from 1 here, as they do on the screen.
-    pub(super) fn variables(&self, variant: usize, round: Option<u32>) -> Vec<(String, String)> {
-        [
-            ("JOULEDIFF_SCRATCH", Some(self.scratch.path().to_string_lossy().into_owned())),
-            ("JOULEDIFF_VARIANT", Some(self.plan.variants[variant].name.clone())),
-            ("JOULEDIFF_ROUND", Some(round.map_or(0, |round| round + 1).to_string())),
-        ]
-        .into_iter()
-        .filter_map(|(name, value)| Some((name.to_owned(), value?)))
-        .collect()
+    pub(super) fn variables(&self, variant: usize, round: Option<u32>) -> BTreeMap<String, String> {
+        let run = [
+            ("variant", self.plan.variants[variant].name.clone()),
+            ("round", round.map_or(0, |round| round + 1).to_string()),
+        ];
+        let all = self.directories().into_iter().chain(run.map(|(name, value)| (name.to_owned(), value)));
+        all.map(|(name, value)| (format!("JOULEDIFF_{}", name.to_uppercase()), value)).collect()
     }
 
     fn limits(&self, variant: &Variant, is_sampled: bool) -> Limits {
-        let protocol = &self.plan.protocol;
-        // A command that needs preparing or concluding cannot simply be run twice.
-        let may_repeat =
-            protocol.repeat && variant.hooks.prepare.is_none() && variant.hooks.conclude.is_none();
-        let wanted = self.metering.min_window().max(if is_sampled { SAMPLED_WINDOW } else { Duration::ZERO });
+        let (protocol, hooks) = (&self.plan.protocol, &variant.hooks);
+        // Work that needs a fresh state cannot simply be done twice.
+        let has_state = variant.load.is_some()
+            || [&hooks.prepare, &hooks.populate, &hooks.conclude].iter().any(|hook| hook.is_some());
+        // Nor can phases be found in several runs on end, so with those only the meter may ask for it.
+        let for_samples =
+            if is_sampled && self.plan.phases.is_none() { SAMPLED_WINDOW } else { Duration::ZERO };
         Limits {
-            fill: if may_repeat { wanted } else { Duration::ZERO },
+            fill: if protocol.repeat && !has_state {
+                self.metering.min_window().max(for_samples)
+            } else {
+                Duration::ZERO
+            },
             timeout: self.plan.effort.timeout,
             linger: protocol.linger,
             ignore_failure: protocol.ignore_failure,
+            with_startup: protocol.measure_startup && variant.load.is_some(),
+            with_shutdown: protocol.measure_shutdown && variant.load.is_some(),
         }
     }
 }

@@ -1,12 +1,12 @@
 //! The measured window. Whatever we do in it lands on the user's bill, so we only wait and read.
 
-use std::os::fd::AsFd;
 use std::time::Duration;
 
 use joulediff_meter::{Timestamp, time_suspended};
 
 use super::lane::Lane;
-use super::{Interrupt, Metering, RunError};
+use super::{Metering, RunError};
+use crate::interrupt::Interrupt;
 
 /// Less than this between the two clocks is only the time that it takes to read them.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(100);
@@ -31,8 +31,12 @@ pub(super) fn observe(
             break;
         }
         let wake_at = active.iter().filter_map(|lane| lane.deadline()).fold(next_reading, Timestamp::min);
-        let ready = interrupt
-            .wait(&active.iter().map(|lane| lane.task.as_fd()).collect::<Vec<_>>(), Some(wake_at))?;
+        let lines = active
+            .iter()
+            .enumerate()
+            .flat_map(|(index, lane)| lane.lines().map(move |(who, fd)| ((index, who), fd)));
+        let (speakers, fds): (Vec<_>, Vec<_>) = lines.unzip();
+        let ready: Vec<_> = interrupt.wait(&fds, Some(wake_at))?.into_iter().map(|at| speakers[at]).collect();
         let now = Timestamp::now();
         let reading_is_due = now >= next_reading;
         if reading_is_due {
@@ -40,12 +44,13 @@ pub(super) fn observe(
             next_reading = now.plus(interval);
         }
         for (index, lane) in active.iter_mut().enumerate() {
-            if ready.contains(&index) {
-                lane.advance();
+            if let Some(&(_, who)) = ready.iter().find(|(speaker, _)| *speaker == index) {
+                lane.advance(who);
             } else if lane.deadline().is_some_and(|deadline| deadline <= now) {
                 lane.expire();
-            } else if reading_is_due {
-                lane.read_cpu(now, Duration::ZERO);
+            }
+            if reading_is_due && !lane.is_done() {
+                lane.read_cpu(Timestamp::now(), Duration::ZERO);
             }
         }
     }

@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::series::decode_pairs;
 use super::{
-    Channel, Frame, Header, Module, Profile, Reading, RunSummary, Slot, Stack, Store, StoreError, Warning,
+    Channel, Frame, Header, ImageRecord, LogLine, Module, Profile, ProofRecord, Reading, RunSummary, Slot,
+    Stack, Store, StoreError, Warning,
 };
 
 impl Store {
@@ -32,7 +33,8 @@ impl Store {
 
     /// The runs from id `first` on, in the order run, with their energy on `channel`.
     pub(crate) fn runs(&self, channel: usize, first: i64) -> Result<Vec<RunSummary>, StoreError> {
-        let sql = "SELECT id, purpose, round, variant, status, detail, duration_ns, repeats, cpu_ns, energy_j, fault \
+        let sql = "SELECT id, purpose, round, variant, status, detail, duration_ns, repeats, cpu_ns, energy_j, fault, \
+                   proof, work, score \
                    FROM runs LEFT JOIN readings ON run = id AND channel = ?1 WHERE id >= ?2 ORDER BY id";
         self.rows(sql, (channel as i64, first), |row| {
             let (window_ns, repeats): (i64, u32) = (row.get(6)?, row.get::<_, u32>(7)?.max(1));
@@ -42,7 +44,8 @@ impl Store {
                 slot: Slot {
                     purpose: row.get(1)?,
                     round: row.get(2)?,
-                    variant: row.get::<_, u32>(3)? as usize,
+                    variant: index(row, 3)?,
+                    proof: row.get(11)?,
                 },
                 status: row.get(4)?,
                 detail: row.get(5)?,
@@ -52,6 +55,8 @@ impl Store {
                 cpu_s: row.get::<_, Option<i64>>(8)?.map(|cpu| once(cpu as f64 / 1e9)),
                 energy_j: row.get::<_, Option<f64>>(9)?.map(once),
                 fault: row.get(10)?,
+                work: row.get::<_, Option<f64>>(12)?.filter(|&work| work > 0.0),
+                score: row.get(13)?,
             })
         })
     }
@@ -87,7 +92,7 @@ impl Store {
         profile.stacks =
             self.rows("SELECT frames, subject FROM stacks WHERE run = ?1 ORDER BY id", [run], |row| {
                 let frames = serde_json::from_str(&row.get::<_, String>(0)?).unwrap_or_default();
-                Ok(Stack { frames, subject: row.get::<_, u32>(1)? as usize })
+                Ok(Stack { frames, subject: index(row, 1)? })
             })?;
         profile.frames =
             self.rows("SELECT module, name, address FROM frames WHERE run = ?1 ORDER BY id", [run], |row| {
@@ -106,6 +111,58 @@ impl Store {
         } else {
             Err(self.damaged(format!("the profile of run {run} is incomplete")))
         }
+    }
+
+    pub(crate) fn lines(&self, run: i64) -> Result<Vec<LogLine>, StoreError> {
+        self.rows(
+            "SELECT time_ns, stream, text, transient FROM log_lines WHERE run = ?1 ORDER BY id",
+            [run],
+            |row| {
+                Ok(LogLine {
+                    time_ns: row.get(0)?,
+                    stream: row.get(1)?,
+                    text: row.get(2)?,
+                    transient: row.get(3)?,
+                })
+            },
+        )
+    }
+
+    pub(crate) fn images(&self) -> Result<Vec<ImageRecord>, StoreError> {
+        self.rows(
+            "SELECT variant, role, reference, id, digest, layers FROM images ORDER BY rowid",
+            [],
+            |row| {
+                Ok(ImageRecord {
+                    variant: index(row, 0)?,
+                    role: row.get(1)?,
+                    reference: row.get(2)?,
+                    id: row.get(3)?,
+                    digest: row.get(4)?,
+                    layers: row.get(5)?,
+                })
+            },
+        )
+    }
+
+    /// The latest proof on two variants, given in either order, with its id.
+    pub(crate) fn proof(&self, variants: [usize; 2]) -> Result<Option<(i64, ProofRecord)>, StoreError> {
+        let sql = "SELECT id, lighter, heavier, function, replacement, obstacle FROM proofs \
+                   WHERE (lighter, heavier) IN (VALUES (?1, ?2), (?2, ?1)) ORDER BY id";
+        let mut all = self.rows(sql, variants.map(|variant| variant as i64), |row| {
+            let (lighter, heavier) = (index(row, 1)?, index(row, 2)?);
+            Ok((
+                row.get(0)?,
+                ProofRecord {
+                    lighter,
+                    heavier,
+                    function: row.get(3)?,
+                    replacement: row.get(4)?,
+                    obstacle: row.get(5)?,
+                },
+            ))
+        })?;
+        Ok(all.pop())
     }
 
     pub(crate) fn warnings(&self) -> Result<Vec<Warning>, StoreError> {
@@ -129,6 +186,10 @@ impl Store {
     ) -> Result<Vec<T>, StoreError> {
         self.sql(|db| db.prepare_cached(sql)?.query_map(params, read)?.collect())
     }
+}
+
+fn index(row: &Row, column: usize) -> rusqlite::Result<usize> {
+    row.get::<_, u32>(column).map(|index| index as usize)
 }
 
 fn is_consistent(Profile { samples, stacks, frames, modules, .. }: &Profile) -> bool {

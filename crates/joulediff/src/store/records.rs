@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Series;
@@ -10,8 +11,8 @@ use super::Series;
 /// An enum that is stored, and shown in JSON, as one word for each variant.
 macro_rules! words {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
-        $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+        $(#[$meta])*
         pub(crate) enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)+ }
 
         impl $name {
@@ -42,6 +43,13 @@ words!(
         Verdict = "verdict",
         /// Under the sampler, and so kept out of the verdict.
         Explain = "explain",
+        /// Under the sampler with a proof's replacement, to see that it is called.
+        Check = "check",
+        /// A variant as it is, beside the next two.
+        Proof = "proof",
+        Replaced = "replaced",
+        /// With a library preloaded that does nothing.
+        Control = "control",
     }
 );
 
@@ -61,6 +69,34 @@ words!(
 );
 
 words!(ModuleKind { Program = "program", Library = "library", Kernel = "kernel", Jit = "jit", Unknown = "unknown", });
+
+words!(
+    /// Whose output.
+    #[derive(Deserialize, JsonSchema, PartialOrd, Ord)]
+    Stream { Measured = "measured", Load = "load", }
+);
+
+words!(
+    /// What a marker does to the phase that it names.
+    #[derive(Deserialize, JsonSchema, clap::ValueEnum)]
+    Marker { Opens = "opens", Closes = "closes", }
+);
+
+/// How runs are split into phases. With neither a pattern nor parts, markers are looked for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Phasing {
+    pub(crate) pattern: Option<String>,
+    pub(crate) marker: Option<Marker>,
+    pub(crate) from: Option<Stream>,
+    pub(crate) parts: Option<u32>,
+}
+
+/// What the runs' work and score count, where they have them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Units {
+    pub(crate) work: Option<String>,
+    pub(crate) score: Option<String>,
+}
 
 /// What is known before the first run.
 #[derive(Clone, Debug)]
@@ -82,6 +118,8 @@ pub(crate) struct Design {
     pub(crate) together: bool,
     pub(crate) warmup: u32,
     pub(crate) margin: f64,
+    pub(crate) phases: Option<Phasing>,
+    pub(crate) units: Units,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -107,6 +145,7 @@ pub(crate) struct Slot {
     pub(crate) purpose: Purpose,
     pub(crate) round: u32,
     pub(crate) variant: usize,
+    pub(crate) proof: Option<i64>,
 }
 
 /// All of one run, as written.
@@ -124,7 +163,45 @@ pub(crate) struct Run {
     pub(crate) readings: Vec<Reading>,
     pub(crate) output_tail: String,
     pub(crate) profile: Option<Profile>,
+    pub(crate) lines: Vec<LogLine>,
+    pub(crate) work: Option<f64>,
+    pub(crate) score: Option<f64>,
 }
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct LogLine {
+    /// Nanoseconds into the window; a service's start-up lies before it.
+    pub(crate) time_ns: i64,
+    pub(crate) stream: Stream,
+    pub(crate) text: String,
+    pub(crate) transient: bool,
+}
+
+/// An image that a variant ran.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct ImageRecord {
+    #[serde(skip)]
+    pub(crate) variant: usize,
+    pub(crate) role: String,
+    pub(crate) reference: String,
+    pub(crate) id: String,
+    pub(crate) digest: Option<String>,
+    #[serde(skip)]
+    pub(crate) layers: String,
+}
+
+/// An attempt to prove why one variant uses more than another.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ProofRecord {
+    pub(crate) lighter: usize,
+    pub(crate) heavier: usize,
+    pub(crate) function: Option<String>,
+    pub(crate) replacement: Option<String>,
+    pub(crate) obstacle: Option<String>,
+}
+
+/// The name under which a proof's replacement is loaded, and by which its samples are known.
+pub(crate) const REPLACEMENT_LIBRARY: &str = "libjoulediff-replacement";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Reading {
@@ -148,6 +225,8 @@ pub(crate) struct RunSummary {
     pub(crate) cpu_s: Option<f64>,
     pub(crate) energy_j: Option<f64>,
     pub(crate) fault: Option<String>,
+    pub(crate) work: Option<f64>,
+    pub(crate) score: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default)]

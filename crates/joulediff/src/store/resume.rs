@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Header, Store, StoreError};
+use super::{Header, ImageRecord, Store, StoreError};
 
 impl Store {
     pub(crate) fn check_resumable(&self, stored: &Header, wanted: &Header) -> Result<(), StoreError> {
@@ -10,6 +10,25 @@ impl Store {
             Some(difference) => Err(StoreError::PlanChanged { path: self.path.clone(), difference }),
             None => Ok(()),
         }
+    }
+
+    /// A tag can move and a build can change. Some builders give the same contents a new id each time.
+    pub(super) fn check_same_images(&self, images: &[ImageRecord]) -> Result<(), StoreError> {
+        for old in self.images()? {
+            let is_other = |new: &&ImageRecord| {
+                new.variant == old.variant && new.role == old.role && new.layers != old.layers
+            };
+            if let Some(new) = images.iter().find(is_other) {
+                let difference =
+                    format!("Before, the image {} was {}; now it is {}", old.reference, old.id, new.id);
+                return Err(StoreError::PlanChanged { path: self.path.clone(), difference });
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_good_runs(&self) -> Result<bool, StoreError> {
+        self.sql(|db| db.query_row("SELECT count(*) > 0 FROM runs WHERE status = 'ok'", [], |row| row.get(0)))
     }
 }
 

@@ -23,6 +23,7 @@ CREATE TABLE runs (
     purpose     TEXT NOT NULL,
     round       INTEGER NOT NULL, -- from 0, within the purpose
     variant     INTEGER NOT NULL REFERENCES variants,
+    proof       INTEGER REFERENCES proofs, -- the proof that it is part of
     status      TEXT NOT NULL,
     detail      TEXT, -- why the status is not ok
     started_ms  INTEGER NOT NULL, -- Unix time; all other times are monotonic, from the start of the window
@@ -31,9 +32,11 @@ CREATE TABLE runs (
     cpu_ns      INTEGER,
     cpu_clock   TEXT,
     cpu_series  BLOB,
-    output_tail TEXT NOT NULL
+    output_tail TEXT NOT NULL,
+    work        REAL, -- units of work in doing it once
+    score       REAL
 );
-CREATE UNIQUE INDEX one_good_run_per_slot ON runs (purpose, round, variant) WHERE status = 'ok';
+CREATE UNIQUE INDEX one_good_run_per_slot ON runs (purpose, round, variant, coalesce(proof, 0)) WHERE status = 'ok';
 
 CREATE TABLE readings (
     run      INTEGER NOT NULL REFERENCES runs,
@@ -79,6 +82,35 @@ CREATE TABLE modules (
     build_id TEXT,
     PRIMARY KEY (run, id)
 ) WITHOUT ROWID;
+
+CREATE TABLE log_lines (
+    run       INTEGER NOT NULL REFERENCES runs,
+    id        INTEGER NOT NULL, -- in order of time
+    time_ns   INTEGER NOT NULL,
+    stream    TEXT NOT NULL, -- measured or load
+    text      TEXT NOT NULL,
+    transient INTEGER NOT NULL, -- it ended in a bare carriage return
+    PRIMARY KEY (run, id)
+) WITHOUT ROWID;
+
+CREATE TABLE images (
+    variant   INTEGER NOT NULL REFERENCES variants,
+    role      TEXT NOT NULL,
+    reference TEXT NOT NULL, -- its name, or its Dockerfile
+    id        TEXT NOT NULL,
+    digest    TEXT, -- in its registry, if it came from one
+    layers    TEXT NOT NULL,
+    UNIQUE (variant, role)
+);
+
+CREATE TABLE proofs (
+    id          INTEGER PRIMARY KEY, -- of several on the same variants, the last holds
+    lighter     INTEGER NOT NULL REFERENCES variants,
+    heavier     INTEGER NOT NULL REFERENCES variants, -- the one in which the function is replaced
+    function    TEXT,
+    replacement TEXT, -- the name of the user's library; null for the built-in one
+    obstacle    TEXT -- why the proof could not be made
+);
 
 CREATE TABLE warnings (
     code    TEXT NOT NULL,

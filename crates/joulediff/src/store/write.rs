@@ -4,7 +4,10 @@ use rusqlite::{Connection, params};
 use serde_json::json;
 
 use super::series::encode_pairs;
-use super::{APPLICATION_ID, FORMAT_VERSION, Header, Profile, Run, Series, Store, StoreError, Warning};
+use super::{
+    APPLICATION_ID, FORMAT_VERSION, Header, ImageRecord, Profile, ProofRecord, Run, Series, Store,
+    StoreError, Warning,
+};
 
 pub(super) const SCHEMA: &str = include_str!("schema.sql");
 
@@ -42,6 +45,35 @@ impl Store {
         })
     }
 
+    /// Notes the images that the variants run. It is an error if a resumed experiment had others.
+    pub(crate) fn add_images(&self, images: &[ImageRecord]) -> Result<(), StoreError> {
+        if self.has_good_runs()? {
+            self.check_same_images(images)?;
+        }
+        self.transaction(|db| {
+            let mut insert = db.prepare("INSERT OR REPLACE INTO images VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
+            images.iter().try_for_each(|it| {
+                insert
+                    .execute(params![it.variant as i64, it.role, it.reference, it.id, it.digest, it.layers])
+                    .map(drop)
+            })
+        })
+    }
+
+    /// Saves `proof` under `id`, or else as a new one. Gives its id.
+    pub(crate) fn save_proof(&self, id: Option<i64>, proof: &ProofRecord) -> Result<i64, StoreError> {
+        let sql = "INSERT INTO proofs VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET obstacle = ?6 RETURNING id";
+        let row = params![
+            id,
+            proof.lighter as i64,
+            proof.heavier as i64,
+            proof.function,
+            proof.replacement,
+            proof.obstacle
+        ];
+        self.transaction(|db| db.query_row(sql, row, |row| row.get(0)))
+    }
+
     /// Saves a warning, unless it is there already.
     pub(crate) fn warn(&self, Warning { code, message, help }: &Warning) -> Result<(), StoreError> {
         self.sql(|db| {
@@ -72,22 +104,27 @@ fn encode(series: &Series) -> Vec<u8> {
 fn insert_run(db: &Connection, id: i64, run: &Run) -> rusqlite::Result<()> {
     let window = run.duration.as_nanos() as i64;
     let (clock, cpu) = run.cpu.as_ref().map(|(clock, series)| (clock, series)).unzip();
-    db.prepare_cached("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)")?
-        .execute(params![
-            id,
-            run.slot.purpose,
-            run.slot.round,
-            run.slot.variant as i64,
-            run.status,
-            run.detail,
-            run.started_ms,
-            window,
-            run.repeats,
-            cpu.map(|series| series.between(0, window) as i64),
-            clock,
-            cpu.map(encode),
-            run.output_tail,
-        ])?;
+    db.prepare_cached(
+        "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)",
+    )?
+    .execute(params![
+        id,
+        run.slot.purpose,
+        run.slot.round,
+        run.slot.variant as i64,
+        run.slot.proof,
+        run.status,
+        run.detail,
+        run.started_ms,
+        window,
+        run.repeats,
+        cpu.map(|series| series.between(0, window) as i64),
+        clock,
+        cpu.map(encode),
+        run.output_tail,
+        run.work,
+        run.score,
+    ])?;
     let mut insert = db.prepare_cached("INSERT INTO readings VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
     for (channel, reading) in (0..).zip(&run.readings) {
         let energy = reading.fault.is_none().then(|| reading.series.between(0, window) / 1e6);
@@ -99,6 +136,10 @@ fn insert_run(db: &Connection, id: i64, run: &Run) -> rusqlite::Result<()> {
             reading.idle_w,
             encode(&reading.series)
         ])?;
+    }
+    let mut insert = db.prepare_cached("INSERT INTO log_lines VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
+    for (number, line) in (0..).zip(&run.lines) {
+        insert.execute(params![id, number, line.time_ns, line.stream, line.text, line.transient])?;
     }
     run.profile.as_ref().map_or(Ok(()), |profile| insert_profile(db, id, profile))
 }

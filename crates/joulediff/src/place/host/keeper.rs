@@ -3,6 +3,7 @@
 //! Standard input is the line to joulediff. Standard output and error are the program's. The main thread
 //! starts and reaps the program, and a second thread waits for the end, which may come at any moment.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::Shutdown;
@@ -25,7 +26,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::cgroup::Membership;
 use crate::experiment::CpuList;
-use crate::place::protocol::{Event, Exit, GO};
+use crate::place::protocol::{Event, Exit, GO, TERMINATE};
 
 /// Unlike ours, so that `pkill -9 joulediff` leaves the keepers to clean up.
 pub(super) const NAME: &str = "jd-keeper";
@@ -37,7 +38,8 @@ const GRACE: Duration = Duration::from_secs(2);
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Job {
     pub(super) argv: Vec<String>,
-    pub(super) variables: Vec<(String, String)>,
+    pub(super) variables: BTreeMap<String, String>,
+    pub(super) directory: Option<PathBuf>,
     pub(super) cpus: Option<CpuList>,
     pub(super) input: Option<PathBuf>,
     pub(super) discard_output: bool,
@@ -63,7 +65,13 @@ pub(crate) fn main() -> io::Result<()> {
     thread::scope(|threads| {
         threads.spawn(|| signals.forever().next().map(|_| line.shutdown(Shutdown::Both)));
         threads.spawn(|| {
-            orders.bytes().map_while(Result::ok).filter(|&order| order == GO).for_each(|_| _ = go.send(()));
+            for order in orders.bytes().map_while(Result::ok) {
+                match order {
+                    GO => _ = go.send(()),
+                    TERMINATE => signal_descendants(Signal::TERM),
+                    _ => {}
+                }
+            }
             let _no_more_starts = starting.lock();
             end_descendants();
             drop(cgroup);
@@ -95,6 +103,7 @@ fn failure(cause: &io::Error) -> Event {
 fn set_up(job: &Job) -> io::Result<Option<Membership>> {
     rustix::thread::set_name(&std::ffi::CString::new(NAME)?)?;
     set_child_subreaper(Some(getpid()))?;
+    job.directory.iter().try_for_each(std::env::set_current_dir)?;
     if let Some(cpus) = &job.cpus {
         rustix::thread::sched_setaffinity(None, &cpus.to_set())?;
     }
@@ -107,7 +116,7 @@ fn set_up(job: &Job) -> io::Result<Option<Membership>> {
 fn start(job: &Job) -> io::Result<(Timestamp, u32)> {
     let (program, arguments) = job.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    command.args(arguments).envs(job.variables.iter().cloned()).process_group(0);
+    command.args(arguments).envs(&job.variables).process_group(0);
     command.stdin(job.input.as_ref().map(File::open).transpose()?.map_or_else(Stdio::null, Stdio::from));
     if job.discard_output {
         command.stdout(Stdio::null());
@@ -153,24 +162,24 @@ fn reaped_cpu_time() -> Duration {
 
 /// Asks, then insists. It gives up in the end, since a process of another user cannot be signalled.
 fn end_descendants() {
-    let alive = || {
-        while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
-        descendants(std::process::id())
-            .into_iter()
-            .filter_map(|pid| Pid::from_raw(pid as i32))
-            .collect::<Vec<_>>()
-    };
-    let send = |pids: &[Pid], signal| pids.iter().for_each(|&pid| _ = kill_process(pid, signal));
-    let (first, began) = (alive(), Instant::now());
-    send(&first, Signal::TERM);
-    send(&first, Signal::CONT);
-    // The list of descendants can miss one that is being handed to us; `wait` cannot.
-    while !matches!(wait(WaitOptions::NOHANG), Err(Errno::CHILD)) && began.elapsed() < GRACE * 3 {
-        let pids = alive();
-        if began.elapsed() >= GRACE {
-            send(&pids, Signal::KILL);
+    signal_descendants(Signal::TERM);
+    signal_descendants(Signal::CONT);
+    let began = Instant::now();
+    while began.elapsed() < GRACE * 3 {
+        // The list of descendants can miss one that is being handed to us; `wait` cannot.
+        match wait(WaitOptions::NOHANG) {
+            Err(Errno::CHILD) => return,
+            Ok(Some(_)) => continue,
+            _ if began.elapsed() >= GRACE => signal_descendants(Signal::KILL),
+            _ => {}
         }
         sleep(Duration::from_millis(2));
+    }
+}
+
+fn signal_descendants(signal: Signal) {
+    for pid in descendants(std::process::id()).into_iter().filter_map(|pid| Pid::from_raw(pid as i32)) {
+        let _ = kill_process(pid, signal);
     }
 }
 

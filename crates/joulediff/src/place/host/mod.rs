@@ -17,23 +17,37 @@ use super::capture::Capture;
 use super::{Event, Place, PlaceError, Staging, Task};
 use crate::experiment::Program;
 
+#[derive(Clone)]
 pub(crate) struct Host {
+    /// What relative paths start from.
+    pub(crate) directory: PathBuf,
     /// Where the host's `/sys` is mounted.
     pub(crate) sysfs: PathBuf,
 }
 
 impl Place for Host {
     fn stage(&self, program: &Program, staging: &Staging) -> Result<Task, PlaceError> {
+        let directory =
+            program.directory.as_ref().map_or(self.directory.clone(), |own| self.directory.join(own));
+        let directory = Some(directory).filter(|directory| !directory.as_os_str().is_empty());
+        if let Some(missing) = directory.clone().filter(|directory| !directory.is_dir()) {
+            return Err(PlaceError::NoDirectory(missing));
+        }
+        let preloaded = std::env::var("LD_PRELOAD").ok();
         let job = Job {
+            directory,
             argv: program.argv()?,
-            variables: staging.variables.clone(),
+            variables: staging.environment(program, staging.preload.as_deref(), preloaded.as_deref()),
             cpus: program.cpus.clone(),
-            input: program.input.clone(),
+            input: program
+                .input
+                .as_ref()
+                .and_then(|input| std::path::absolute(self.directory.join(input)).ok()),
             discard_output: program.discard_output,
             cgroup_under: staging.billed.then(|| self.sysfs.clone()),
             ..Job::default()
         };
-        let (mut task, cgroup) = launch(&job).map_err(PlaceError::during("start a process"))?;
+        let (mut task, cgroup) = launch(&job, staging).map_err(PlaceError::during("start a process"))?;
         task.clock = staging.billed.then(|| best_clock(task.keeper, cgroup.as_deref()));
         Ok(task)
     }
@@ -60,7 +74,8 @@ impl Scratch {
         let parent = std::path::absolute(std::env::temp_dir()).unwrap_or_else(|_| PathBuf::from("/tmp"));
         let path = parent.join(format!("joulediff-{token:016x}"));
         let job = Job { scratch: Some(path.clone()), ..Job::default() };
-        let (keeper, _) = launch(&job).map_err(|cause| PlaceError::Scratch { parent, cause })?;
+        let (keeper, _) =
+            launch(&job, &Staging::default()).map_err(|cause| PlaceError::Scratch { parent, cause })?;
         Ok(Self { path, _keeper: keeper })
     }
 
@@ -70,9 +85,9 @@ impl Scratch {
 }
 
 /// Starts a keeper and waits until it is ready. Also gives its cgroup, if it could make one.
-fn launch(job: &Job) -> io::Result<(Task, Option<PathBuf>)> {
+fn launch(job: &Job, staging: &Staging) -> io::Result<(Task, Option<PathBuf>)> {
     let (mut line, theirs) = UnixStream::pair()?;
-    let (capture, output) = Capture::open()?;
+    let (capture, output) = Capture::open(staging)?;
     // In a process group of its own, it outlives a signal to ours and can still clean up. `/proc/self/exe`
     // works even if the binary is replaced during a long experiment.
     let child = Command::new("/proc/self/exe")

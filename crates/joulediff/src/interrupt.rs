@@ -10,7 +10,10 @@ use joulediff_meter::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 
-use super::RunError;
+/// We were sent this signal.
+#[derive(Clone, Copy, Debug, thiserror::Error, miette::Diagnostic)]
+#[error("interrupted")]
+pub(crate) struct Interrupted(pub(crate) i32);
 
 pub(crate) struct Interrupt {
     /// The number of a signal that has not been acted on yet, or zero.
@@ -20,7 +23,8 @@ pub(crate) struct Interrupt {
 }
 
 impl Interrupt {
-    pub(crate) fn install() -> io::Result<Self> {
+    /// The handlers stay for the life of the process.
+    pub(crate) fn install() -> io::Result<&'static Self> {
         let (wake, waker) = UnixStream::pair()?;
         wake.set_nonblocking(true)?;
         let this = Self { pending: Arc::default(), continued: Arc::default(), wake };
@@ -33,19 +37,23 @@ impl Interrupt {
         signal_hook::flag::register(SIGCONT, Arc::clone(&this.continued))?;
         // With a handler, exceeding the file size limit is an error to report and not sudden death.
         signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-        Ok(this)
+        Ok(Box::leak(Box::new(this)))
+    }
+
+    pub(crate) fn is_pending(&self) -> bool {
+        self.pending.load(Ordering::SeqCst) != 0
     }
 
     /// Reports each signal once, so that cleaning up after one can itself be interrupted by the next.
-    pub(crate) fn check(&self) -> Result<(), RunError> {
+    pub(crate) fn check(&self) -> Result<(), Interrupted> {
         match self.pending.swap(0, Ordering::SeqCst) {
             0 => Ok(()),
-            signal => Err(RunError::Interrupted(signal as i32)),
+            signal => Err(Interrupted(signal as i32)),
         }
     }
 
     /// Whether we have been stopped and continued, as by Ctrl-Z, since this was last asked.
-    pub(super) fn was_stopped(&self) -> bool {
+    pub(crate) fn was_stopped(&self) -> bool {
         self.continued.swap(false, Ordering::SeqCst)
     }
 
@@ -54,7 +62,7 @@ impl Interrupt {
         &self,
         fds: &[BorrowedFd],
         deadline: Option<Timestamp>,
-    ) -> Result<Vec<usize>, RunError> {
+    ) -> Result<Vec<usize>, Interrupted> {
         loop {
             self.check()?;
             let mut watched: Vec<PollFd> = fds.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
@@ -71,7 +79,7 @@ impl Interrupt {
         }
     }
 
-    pub(super) fn sleep(&self, time: std::time::Duration) -> Result<(), RunError> {
+    pub(crate) fn sleep(&self, time: std::time::Duration) -> Result<(), Interrupted> {
         self.wait(&[], Some(Timestamp::now().plus(time))).map(drop)
     }
 }

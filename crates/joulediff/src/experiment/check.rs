@@ -1,0 +1,127 @@
+//! Refusing a plan that cannot work, before anything runs.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use super::{CpuList, MOST_VARIANTS, Plan, Site, Variant};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub(crate) enum PlanError {
+    #[error("a command is empty")]
+    #[diagnostic(help("to measure doing nothing, use `true`"))]
+    EmptyCommand,
+    #[error("a quote is never closed in `{0}`")]
+    #[diagnostic(help("close it, or put a backslash before it"))]
+    OpenQuote(String),
+    #[error("two variants are called `{0}`")]
+    #[diagnostic(help("give each its own name; with parameters, put {{NAME}} in the name"))]
+    SameName(String),
+    #[error("a variant's name is empty")]
+    #[diagnostic(help("give it a name, or leave the name out"))]
+    EmptyName,
+    #[error("that makes more than {MOST_VARIANTS} variants")]
+    #[diagnostic(help("use fewer parameter values, or split the experiment"))]
+    TooManyVariants,
+    #[error("at least {min} rounds are asked for, and at most {max}")]
+    #[diagnostic(help("lower the minimum or raise the maximum"))]
+    RoundLimits { min: u32, max: u32 },
+    #[error("CPUs {wanted} are asked for, but only {allowed} are available")]
+    #[diagnostic(help("choose among those"))]
+    Cpus { wanted: CpuList, allowed: CpuList },
+    #[error("cannot read the {what} {}: {cause}", path.display())]
+    #[diagnostic(help("check the path; a file that a set-up command makes need not exist yet"))]
+    Missing { what: &'static str, path: PathBuf, cause: std::io::Error },
+    #[error("the variants cannot run together, because `{name}` needs the host's port {port} to itself")]
+    #[diagnostic(help("let it listen on {{port}}, which is a free one for each run, and remove `port`"))]
+    SharedPort { name: String, port: u16 },
+    #[error("proof takes a second variant to compare with")]
+    #[diagnostic(help("add one, or leave out --prove"))]
+    NothingToProve,
+    #[error("with start-up measured, `populate` would fall inside the window")]
+    #[diagnostic(help("make it part of the load, or leave start-up out"))]
+    PopulateInWindow,
+}
+
+impl Plan {
+    /// Also settles the CPUs that were left open.
+    pub(crate) fn checked(mut self, allowed: &CpuList) -> Result<Self, PlanError> {
+        let (min, max) = self.round_limits();
+        if min > max {
+            return Err(PlanError::RoundLimits { min, max });
+        }
+        if self.protocol.measure_startup
+            && self.variants.iter().any(|variant| variant.hooks.populate.is_some())
+        {
+            return Err(PlanError::PopulateInWindow);
+        }
+        if self.effort.prove.is_some() && self.variants.len() < 2 {
+            return Err(PlanError::NothingToProve);
+        }
+        self.variants.iter_mut().for_each(|variant| settle_cpus(variant, allowed, self.protocol.together));
+        let mut names = HashSet::new();
+        for variant in &self.variants {
+            if variant.name.trim().is_empty() {
+                return Err(PlanError::EmptyName);
+            }
+            if !names.insert(&variant.name) {
+                return Err(PlanError::SameName(variant.name.clone()));
+            }
+            for program in variant.programs() {
+                program.argv()?;
+                if let Some(wanted) = program.cpus.clone().filter(|wanted| !wanted.is_within(allowed)) {
+                    return Err(PlanError::Cpus { wanted, allowed: allowed.clone() });
+                }
+            }
+            if let (Some(input), None) = (&variant.work.input, &variant.hooks.prepare) {
+                self.check_exists("input file", input)?;
+            }
+        }
+        if let Some(library) = self.effort.prove.as_ref().and_then(|prove| prove.library.as_ref()) {
+            self.check_exists("library", library)?;
+        }
+        self.check_ports()?;
+        Ok(self)
+    }
+
+    fn check_exists(&self, what: &'static str, path: &str) -> Result<(), PlanError> {
+        let path = self.directory.join(path);
+        match std::fs::metadata(&path) {
+            Err(cause)
+                if self.variants.iter().all(|variant| variant.hooks.setup.is_none())
+                    && !path.to_string_lossy().contains('{') =>
+            {
+                Err(PlanError::Missing { what, path, cause })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_ports(&self) -> Result<(), PlanError> {
+        let mut taken = HashSet::new();
+        for variant in self.variants.iter().filter(|_| self.protocol.together) {
+            let on_host = |site: &Site| {
+                site.is_host() || matches!(site, Site::Container(it) if it.network.as_deref() == Some("host"))
+            };
+            let mut fixed = variant
+                .members()
+                .filter(|(_, program)| on_host(&program.site))
+                .filter_map(|(_, program)| program.port);
+            if let Some(port) = fixed.find(|&port| !taken.insert(port) || self.effort.prove.is_some()) {
+                return Err(PlanError::SharedPort { name: variant.name.clone(), port });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Variants that run together share one CPU unless told otherwise, and whatever is not measured keeps off the
+/// CPUs of what is.
+fn settle_cpus(variant: &mut Variant, allowed: &CpuList, together: bool) {
+    if together {
+        variant.work.cpus.get_or_insert_with(|| allowed.last());
+    }
+    let rest = variant.work.cpus.as_ref().and_then(|measured| allowed.without(measured));
+    for other in variant.load.iter_mut().chain(variant.helpers.iter_mut().map(|helper| &mut helper.program)) {
+        other.cpus = other.cpus.take().or_else(|| rest.clone());
+    }
+}

@@ -1,0 +1,190 @@
+//! From a file's variants and matrix to the plan's list of variants.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::closest;
+use super::format::{self, Experiment};
+use super::mistake::Mistake;
+use super::variant::{BUILT_IN, Builder};
+use crate::experiment::parameters::{Values, combinations, is_name_character, qualified};
+use crate::experiment::{Plan, PlanError, Variant};
+use crate::store::{Phasing, Units};
+
+/// Completes `plan`, which has its name and directory.
+pub(super) fn plan(experiment: &Experiment, mut plan: Plan) -> Result<Plan, Mistake> {
+    if experiment.protocol.rounds.is_some() && experiment.protocol.is_open_ended() {
+        let help = "remove it, or else min_rounds, max_rounds, time_budget and precision";
+        return Err(Mistake::at(
+            &["protocol", "rounds"],
+            "`rounds` fixes the number of rounds, and other keys leave it open",
+            help,
+        ));
+    }
+    experiment.protocol.apply_to(&mut plan);
+    plan.phases = phasing(&experiment.phases)?;
+
+    let only = [format::Variant::default()];
+    let written = if experiment.variants.is_empty() { &only[..] } else { &experiment.variants };
+    let (mut used, mut names) = (BTreeSet::new(), HashSet::new());
+    let combinations = matrix(experiment, written.len())?;
+    for (index, own) in written.iter().enumerate() {
+        for combination in &combinations {
+            let in_variant = |mistake| Mistake { variant: Some(index), ..mistake };
+            let name = name(experiment, own, combination, &plan.name).map_err(in_variant)?;
+            if !names.insert(name.clone()) {
+                let keys: &[&str] = if experiment.variants.is_empty() {
+                    &["matrix"]
+                } else {
+                    &["variants", &index.to_string(), "name"]
+                };
+                return Err(Mistake::at(
+                    keys,
+                    PlanError::SameName(name).to_string(),
+                    "give each its own name, and list each value once",
+                ));
+            }
+            own.parameters
+                .keys()
+                .try_for_each(|key| check_name(key, &["parameters", key]))
+                .map_err(in_variant)?;
+            let mut parameters = combination.clone();
+            parameters.extend(own.parameters.iter().map(|(key, value)| (key.clone(), value.0.clone())));
+            let mut builder = Builder::new(&plan, name, parameters, &mut used);
+            let (variant, units) = builder.variant(experiment, own).map_err(in_variant)?;
+            add(&mut plan, variant, units).map_err(in_variant)?;
+        }
+    }
+
+    let unused = |name: &str, keys: &[&str]| {
+        Mistake::at(
+            keys,
+            format!("nothing uses the parameter `{name}`"),
+            format!("write {{{name}}} where its value belongs"),
+        )
+    };
+    if let Some(name) = experiment.matrix.keys().find(|&name| !used.contains(name)) {
+        return Err(unused(name, &["matrix", name]));
+    }
+    for (index, own) in written.iter().enumerate() {
+        if let Some(name) = own.parameters.keys().find(|&name| !used.contains(name)) {
+            return Err(Mistake { variant: Some(index), ..unused(name, &["parameters", name]) });
+        }
+    }
+    Ok(plan)
+}
+
+fn add(plan: &mut Plan, variant: Variant, units: Units) -> Result<(), Mistake> {
+    if plan.variants.is_empty() {
+        plan.units = units;
+    } else if plan.units != units {
+        let table = if plan.units.work == units.work { "score" } else { "work" };
+        let message = format!("`{}` does not count its {table} as the first variant does", variant.name);
+        return Err(Mistake::at(
+            &[table],
+            message,
+            format!("give every variant a [{table}], in the same unit"),
+        ));
+    }
+    plan.variants.push(variant);
+    Ok(())
+}
+
+fn matrix(experiment: &Experiment, copies: usize) -> Result<Vec<Values>, Mistake> {
+    let mut lists = Vec::new();
+    for (name, values) in &experiment.matrix {
+        check_name(name, &["matrix", name])?;
+        if values.is_empty() {
+            return Err(Mistake::at(
+                &["matrix", name],
+                format!("`{name}` has no values"),
+                "list at least one",
+            ));
+        }
+        lists.push((name.clone(), values.iter().map(|value| value.0.clone()).collect::<Vec<_>>()));
+    }
+    let too_many = |error: PlanError| {
+        Mistake::at(&["matrix"], error.to_string(), "use fewer values, or split the experiment")
+    };
+    let mut all = combinations(&lists, copies).map_err(too_many)?;
+    for (index, exclusion) in experiment.exclude.iter().enumerate() {
+        for (name, value) in exclusion {
+            let known: Vec<&str> = match lists.iter().find(|(known, _)| known == name) {
+                Some((_, values)) if values.contains(&value.0) => continue,
+                Some((_, values)) => values.iter().map(String::as_str).collect(),
+                None => lists.iter().map(|(known, _)| known.as_str()).collect(),
+            };
+            let meant = closest(&value.0, &known).or(closest(name, &known));
+            let help = meant.map_or(format!("expected one of: {}", known.join(", ")), |meant| {
+                format!("did you mean `{meant}`?")
+            });
+            return Err(Mistake::at(
+                &["exclude", &index.to_string(), name],
+                format!("the matrix has no {name} = \"{}\"", value.0),
+                help,
+            ));
+        }
+        all.retain(|values| !exclusion.iter().all(|(name, value)| values.get(name) == Some(&value.0)));
+    }
+    if all.is_empty() {
+        Err(Mistake::at(&["exclude"], "every combination is excluded", "leave at least one"))
+    } else {
+        Ok(all)
+    }
+}
+
+fn check_name(name: &str, keys: &[&str]) -> Result<(), Mistake> {
+    if BUILT_IN.contains(&name) {
+        return Err(Mistake::at(
+            keys,
+            format!("{{{name}}} has a meaning of its own"),
+            "call the parameter something else",
+        ));
+    }
+    if !name.starts_with(char::is_alphabetic) || !name.chars().all(is_name_character) {
+        return Err(Mistake::at(
+            keys,
+            format!("`{name}` cannot name a parameter"),
+            "start with a letter, and use letters, digits, - and _",
+        ));
+    }
+    Ok(())
+}
+
+fn name(
+    experiment: &Experiment,
+    own: &format::Variant,
+    combination: &Values,
+    otherwise: &str,
+) -> Result<String, Mistake> {
+    match &own.name {
+        Some(name) if !name.0.trim().is_empty() => Ok(qualified(&name.0, combination)),
+        _ if !experiment.variants.is_empty() => {
+            Err(Mistake::at(&["name"], "this variant has no name", "add a line like name = \"baseline\""))
+        }
+        _ if combination.is_empty() => Ok(otherwise.to_owned()),
+        _ => {
+            // A bare number or nothing would not say what it is.
+            let shown = |name: &String| match &combination[name] {
+                value if value.contains(char::is_alphabetic) => value.clone(),
+                value => format!("{name}={value}"),
+            };
+            Ok(experiment.matrix.keys().map(shown).collect::<Vec<_>>().join(" "))
+        }
+    }
+}
+
+fn phasing(phases: &format::Phases) -> Result<Option<Phasing>, Mistake> {
+    if phases.parts.is_some() && phases.pattern.is_some() {
+        return Err(Mistake::at(
+            &["phases", "parts"],
+            "phases are given both as equal parts and by a pattern",
+            "keep one of the two",
+        ));
+    }
+    Ok(phases.enabled.unwrap_or(true).then(|| Phasing {
+        pattern: phases.pattern.as_ref().map(|pattern| pattern.0.as_str().to_owned()),
+        marker: phases.marker,
+        from: phases.from,
+        parts: phases.parts.map(|parts| parts.0),
+    }))
+}

@@ -1,0 +1,456 @@
+//! Making one variant: its tables laid over the experiment's, its parameters put in, and the outcome checked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexMap;
+
+use super::closest;
+use super::format::{self, Command, Experiment, Number, Process};
+use super::mistake::Mistake;
+use crate::experiment::parameters::{Values, fill, is_name_character, is_port, placeholders};
+use crate::experiment::values::Text;
+use crate::experiment::{
+    CommandLine, ComposeService, Container, Figure, Helper, Hooks, ImageSource, Plan, Program, Ready, Site,
+    Variant,
+};
+use crate::store::Units;
+
+/// Placeholders that are not the user's parameters.
+pub(super) const BUILT_IN: [&str; 4] = ["variant", "port", "scratch", "cache"];
+
+pub(super) struct Builder<'a> {
+    plan: &'a Plan,
+    name: String,
+    parameters: Values,
+    /// The parameters that some text has asked for.
+    used: &'a mut BTreeSet<String>,
+    /// Whether a set-up command could still make a file that is missing now.
+    has_setup: bool,
+}
+
+fn below<'k>(table: &[&'k str], key: &'k str) -> Vec<&'k str> {
+    [table, &[key]].concat()
+}
+
+impl<'a> Builder<'a> {
+    pub(super) fn new(
+        plan: &'a Plan,
+        name: String,
+        parameters: Values,
+        used: &'a mut BTreeSet<String>,
+    ) -> Self {
+        Self { plan, name, parameters, used, has_setup: false }
+    }
+
+    pub(super) fn variant(
+        &mut self,
+        shared: &Experiment,
+        own: &format::Variant,
+    ) -> Result<(Variant, Units), Mistake> {
+        self.has_setup =
+            shared.hooks.setup.is_some() || shared.variants.iter().any(|it| it.hooks.setup.is_some());
+        let measured = own.measured.clone().over(&shared.measured);
+        let load = overlay(&own.load, &shared.load, Process::over);
+        let mut helpers = shared.helpers.clone();
+        for (name, helper) in &own.helpers {
+            helpers.insert(
+                name.clone(),
+                helper.clone().over(&shared.helpers.get(name).cloned().unwrap_or_default()),
+            );
+        }
+        check_roles(&measured, load.as_ref(), &helpers)?;
+
+        let compose =
+            measured.compose.as_deref().map(|file| self.path(file, &["measured", "compose"])).transpose()?;
+        let helper = |this: &mut Self, (name, process): (&String, &Process)| {
+            Ok(Helper { name: name.clone(), program: this.program(process, &["helpers", name], None)? })
+        };
+        let (amount, work_unit) = self
+            .figure(overlay(&own.work, &shared.work, format::Figure::over), "work", "unit of work")?
+            .unzip();
+        let (score, score_unit) =
+            self.figure(overlay(&own.score, &shared.score, format::Figure::over), "score", "points")?.unzip();
+        let variant = Variant {
+            work: self.program(&measured, &["measured"], compose.as_deref())?,
+            load: load.map(|load| self.program(&load, &["load"], compose.as_deref())).transpose()?,
+            helpers: helpers.iter().map(|entry| helper(self, entry)).collect::<Result<_, _>>()?,
+            hooks: self.hooks(&own.hooks.clone().over(&shared.hooks))?,
+            amount,
+            score,
+            name: self.name.clone(),
+            parameters: self.parameters.clone(),
+        };
+        Ok((variant, Units { work: work_unit, score: score_unit }))
+    }
+
+    fn program(
+        &mut self,
+        process: &Process,
+        table: &[&str],
+        compose: Option<&str>,
+    ) -> Result<Program, Mistake> {
+        let site = self.site(process, table, compose)?;
+        let runs = match &process.command {
+            Some(command) => self.command(command, &below(table, "command"))?,
+            None if site.is_host() => {
+                let message = format!("[{}] has nothing to run for `{}`", table.join("."), self.name);
+                return Err(Mistake::at(
+                    table,
+                    message,
+                    format!("give [{}] a command, an image or a Compose service", table.join(".")),
+                ));
+            }
+            None => Program::default(),
+        };
+        Ok(Program {
+            site,
+            env: self.variables(&process.env, &below(table, "env"))?,
+            directory: self.optional(&process.directory, &below(table, "directory"))?,
+            input: self.optional(&process.input, &below(table, "input"))?,
+            cpus: process.cpus.clone(),
+            port: process.port.map(u16::from),
+            ready: process
+                .ready
+                .as_ref()
+                .map(|ready| self.ready(ready, &below(table, "ready")))
+                .transpose()?,
+            ..runs
+        })
+    }
+
+    fn site(&mut self, process: &Process, table: &[&str], compose: Option<&str>) -> Result<Site, Mistake> {
+        let image = match (self.optional(&process.image, &below(table, "image"))?, &process.dockerfile) {
+            (Some(_), Some(_)) => {
+                return Err(Mistake::at(
+                    &below(table, "dockerfile"),
+                    "there is both an image and a Dockerfile",
+                    "keep one of the two",
+                ));
+            }
+            (Some(name), None) if name == "host" => return Ok(Site::Host),
+            (Some(name), None)
+                if name.is_empty() || name.starts_with('-') || name.contains(char::is_whitespace) =>
+            {
+                return Err(Mistake::at(
+                    &below(table, "image"),
+                    format!("`{name}` is not an image's name"),
+                    "write it like \"debian:12\"",
+                ));
+            }
+            (Some(name), None) => Some(ImageSource::Named(name)),
+            (None, Some(dockerfile)) => Some(ImageSource::Built {
+                dockerfile: self.path(dockerfile, &below(table, "dockerfile"))?,
+                context: process
+                    .context
+                    .as_ref()
+                    .map(|context| self.path(context, &below(table, "context")))
+                    .transpose()?,
+                build_args: self.variables(&process.build_args, &below(table, "build_args"))?,
+            }),
+            (None, None) => None,
+        };
+        let for_containers = [
+            ("entrypoint", process.entrypoint.is_some()),
+            ("volumes", process.volumes.is_some()),
+            ("network", process.network.is_some()),
+            ("options", process.options.is_some()),
+        ];
+        let misplaced = |help| match for_containers.into_iter().find(|(_, is_set)| *is_set) {
+            Some((key, _)) => {
+                Err(Mistake::at(&below(table, key), format!("`{key}` has no effect here"), help))
+            }
+            None => Ok(()),
+        };
+        match (self.optional(&process.service, &below(table, "service"))?, compose, image) {
+            (Some(service), Some(file), image) => {
+                misplaced("set it in the Compose file")?;
+                Ok(Site::Compose(ComposeService { file: file.to_owned(), service, image }))
+            }
+            (Some(_), None, _) => Err(Mistake::at(
+                &below(table, "service"),
+                "there is no Compose file to take this service from",
+                "add compose = \"compose.yml\" to [measured]",
+            )),
+            (None, _, Some(image)) => Ok(Site::Container(Container {
+                image,
+                entrypoint: process
+                    .entrypoint
+                    .as_ref()
+                    .map(|words| self.list(words, &below(table, "entrypoint")))
+                    .transpose()?,
+                volumes: self
+                    .volumes(process.volumes.as_deref().unwrap_or_default(), &below(table, "volumes"))?,
+                network: self.optional(&process.network, &below(table, "network"))?,
+                options: self
+                    .list(process.options.as_deref().unwrap_or_default(), &below(table, "options"))?,
+            })),
+            (None, _, None) => misplaced(
+                "add an image; for a variant that is meant to run on the host, set its image to \"host\"",
+            )
+            .map(|()| Site::Host),
+        }
+    }
+
+    fn volumes(&mut self, volumes: &[String], keys: &[&str]) -> Result<Vec<String>, Mistake> {
+        let volumes = self.list(volumes, keys)?;
+        match volumes
+            .iter()
+            .find(|volume| !volume.split(':').nth(1).is_some_and(|target| target.starts_with(['/', '{'])))
+        {
+            Some(volume) => Err(Mistake::at(
+                keys,
+                format!("`{volume}` has no absolute target"),
+                "write it like \"./data:/data:ro\"",
+            )),
+            None => Ok(volumes),
+        }
+    }
+
+    fn ready(&mut self, ready: &format::Ready, table: &[&str]) -> Result<Ready, Mistake> {
+        let http = self.optional(&ready.http, &below(table, "http"))?;
+        if http.as_ref().is_some_and(|path| !path.starts_with('/') || path.contains(char::is_whitespace)) {
+            return Err(Mistake::at(
+                &below(table, "http"),
+                "this is not a path",
+                "write it like \"/health\"; the host and port are the service's own",
+            ));
+        }
+        Ok(Ready {
+            log: ready.log.clone(),
+            http,
+            command: ready
+                .command
+                .as_ref()
+                .map(|it| self.command(it, &below(table, "command")).map(Box::new))
+                .transpose()?,
+            timeout: ready.timeout.map_or(Ready::default().timeout, |timeout| timeout.0),
+        })
+    }
+
+    fn hooks(&mut self, hooks: &format::Hooks) -> Result<Hooks, Mistake> {
+        let mut hook = |command: &Option<Command>, key| {
+            let program =
+                command.as_ref().map(|command| self.command(command, &["hooks", key])).transpose()?;
+            if key != "populate" && program.iter().any(|program| placeholders(&program.text()).any(is_port)) {
+                return Err(Mistake::at(
+                    &["hooks", key],
+                    format!("no service is running during `{key}`"),
+                    "use `populate` for commands that need {port}",
+                ));
+            }
+            Ok(program)
+        };
+        Ok(Hooks {
+            setup: hook(&hooks.setup, "setup")?,
+            prepare: hook(&hooks.prepare, "prepare")?,
+            populate: hook(&hooks.populate, "populate")?,
+            conclude: hook(&hooks.conclude, "conclude")?,
+            cleanup: hook(&hooks.cleanup, "cleanup")?,
+        })
+    }
+
+    /// The figure and its unit.
+    fn figure(
+        &mut self,
+        figure: Option<format::Figure>,
+        table: &str,
+        unit: &str,
+    ) -> Result<Option<(Figure, String)>, Mistake> {
+        let Some(figure) = figure else { return Ok(None) };
+        let found = match (figure.value, figure.pattern) {
+            (None, Some(pattern)) if pattern.0.captures_len() > 1 => {
+                Figure::Printed { pattern, combine: figure.combine.unwrap_or_default() }
+            }
+            (None, Some(_)) => {
+                return Err(Mistake::at(
+                    &[table, "pattern"],
+                    "the pattern has no group",
+                    r"put brackets around the number, as in '(\d+) requests'",
+                ));
+            }
+            (Some(value), None) => {
+                let number = match value {
+                    Number::Plain(number) => Some(number),
+                    Number::Template(text) => self.text(&text, &[table, "value"])?.trim().parse().ok(),
+                };
+                let problem = || {
+                    Mistake::at(
+                        &[table, "value"],
+                        "this is not a number above zero",
+                        "write it like 100000, without separators",
+                    )
+                };
+                Figure::Stated(
+                    number.filter(|number: &f64| number.is_finite() && *number > 0.0).ok_or_else(problem)?,
+                )
+            }
+            _ => {
+                return Err(Mistake::at(
+                    &[table],
+                    format!("[{table}] takes either a value or a pattern"),
+                    "give exactly one of the two",
+                ));
+            }
+        };
+        Ok(Some((found, figure.unit.unwrap_or_else(|| unit.to_owned()))))
+    }
+
+    fn command(&mut self, command: &Command, keys: &[&str]) -> Result<Program, Mistake> {
+        let program = match command {
+            Command::Line(line) => Program::in_shell(&self.script(line, keys)?).without_needless_shell(),
+            Command::Words(words) => {
+                let words = words.iter().map(|word| self.script(&word.0, keys)).collect::<Result<_, _>>()?;
+                Program { command: Some(CommandLine::Words(words)), ..Program::default() }
+            }
+        };
+        program.argv().map_err(|error| {
+            Mistake::at(keys, error.to_string(), "check its quotes, and that it is not empty")
+        })?;
+        Ok(program)
+    }
+
+    fn variables(
+        &mut self,
+        variables: &IndexMap<String, Text>,
+        table: &[&str],
+    ) -> Result<BTreeMap<String, String>, Mistake> {
+        let variable = |(name, value): (&String, &Text)| match name.is_empty() || name.contains(['=', '\0']) {
+            true => Err(Mistake::at(
+                &below(table, name),
+                format!("`{name}` cannot name a variable"),
+                "write it like { NAME = \"value\" }",
+            )),
+            false => Ok((name.clone(), self.script(&value.0, &below(table, name))?)),
+        };
+        variables.iter().map(variable).collect()
+    }
+
+    fn path(&mut self, path: &str, keys: &[&str]) -> Result<String, Mistake> {
+        let path = self.text(path, keys)?;
+        let whole = self.plan.directory.join(&path);
+        if !self.has_setup && placeholders(&path).next().is_none() && !whole.exists() {
+            return Err(Mistake::at(
+                keys,
+                format!("{} does not exist", whole.display()),
+                "paths are relative to the experiment file",
+            ));
+        }
+        Ok(path)
+    }
+
+    fn list(&mut self, texts: &[String], keys: &[&str]) -> Result<Vec<String>, Mistake> {
+        texts.iter().map(|text| self.script(text, keys)).collect()
+    }
+
+    fn optional(&mut self, text: &Option<String>, keys: &[&str]) -> Result<Option<String>, Mistake> {
+        text.as_ref().map(|text| self.text(text, keys)).transpose()
+    }
+
+    /// Fills in text in which braces can only be placeholders.
+    fn text(&mut self, text: &str, keys: &[&str]) -> Result<String, Mistake> {
+        self.filled(text, keys, true)
+    }
+
+    /// Fills in text in which braces may be another language's, as in `awk '{print}'`.
+    fn script(&mut self, text: &str, keys: &[&str]) -> Result<String, Mistake> {
+        self.filled(text, keys, false)
+    }
+
+    fn filled(&mut self, text: &str, keys: &[&str], is_strict: bool) -> Result<String, Mistake> {
+        if text.contains('\0') {
+            return Err(Mistake::at(keys, "this holds a zero byte", "no command or path can; remove it"));
+        }
+        let known: Vec<&str> = self.parameters.keys().map(String::as_str).chain(BUILT_IN).collect();
+        for name in placeholders(text).filter(|name| !is_port(name)) {
+            self.used.insert(name.to_owned());
+            let help = match closest(name, &known) {
+                _ if known.contains(&name) => continue,
+                Some(meant) if is_strict || meant.len() > 3 => format!("did you mean {{{meant}}}?"),
+                _ if is_strict => {
+                    format!("give `{}` a parameter of that name, or add it to [matrix]", self.name)
+                }
+                _ => continue,
+            };
+            return Err(Mistake::at(keys, format!("{{{name}}} has no value"), help));
+        }
+        let mut values = self.parameters.clone();
+        values.insert("variant".to_owned(), self.name.clone());
+        Ok(fill(text, &values))
+    }
+}
+
+fn overlay<T: Clone>(own: &Option<T>, shared: &Option<T>, over: fn(T, &T) -> T) -> Option<T> {
+    match (own.clone(), shared) {
+        (Some(own), Some(shared)) => Some(over(own, shared)),
+        (own, shared) => own.or_else(|| shared.clone()),
+    }
+}
+
+/// Refuses keys that make no sense for the part that their program plays.
+fn check_roles(
+    measured: &Process,
+    load: Option<&Process>,
+    helpers: &IndexMap<String, Process>,
+) -> Result<(), Mistake> {
+    let refuse = |is_wrong: bool, keys: &[&str], message: &str, help: &str| {
+        if is_wrong { Err(Mistake::at(keys, message, help)) } else { Ok(()) }
+    };
+    let add_load = "add a [load] to make it one";
+    refuse(
+        load.is_none() && measured.ready.is_some(),
+        &["measured", "ready"],
+        "only a service can be ready",
+        add_load,
+    )?;
+    refuse(
+        load.is_none() && measured.port.is_some(),
+        &["measured", "port"],
+        "only a service has a port",
+        add_load,
+    )?;
+    let name_one = "add service = \"NAME\" to [measured]";
+    refuse(
+        measured.compose.is_some() && measured.service.is_none(),
+        &["measured", "compose"],
+        "no service of the Compose file is named as measured",
+        name_one,
+    )?;
+    if let Some(load) = load {
+        refuse(
+            load.ready.is_some(),
+            &["load", "ready"],
+            "a load is not waited for",
+            "move this to [measured]",
+        )?;
+        refuse(
+            load.port.is_some(),
+            &["load", "port"],
+            "a load has no port",
+            "move this to [measured], and write {port} in the load's command",
+        )?;
+        refuse(
+            load.compose.is_some(),
+            &["load", "compose"],
+            "only [measured] names a Compose file",
+            "here, name just the service",
+        )?;
+        refuse(
+            load.service.is_some() && load.service == measured.service,
+            &["load", "service"],
+            "a service cannot be its own load",
+            "name another",
+        )?;
+    }
+    for (name, helper) in helpers {
+        let is_composed = measured.service.is_some() || helper.compose.is_some() || helper.service.is_some();
+        refuse(
+            is_composed,
+            &["helpers", name],
+            "helpers and Compose do not mix",
+            "make it a service of the Compose file, all of which are started",
+        )?;
+        let is_word = !name.is_empty() && name.chars().all(|it| it.is_ascii() && is_name_character(it));
+        refuse(!is_word, &["helpers", name], "this cannot name a helper", "use letters, digits, - and _")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! The settings that are both flags and keys of an experiment file's `[protocol]`. They are declared once, so the
+//! two cannot drift apart. Where hyperfine has a flag of the same meaning, its name works too.
+
+use std::time::Duration;
+
+use clap::Args;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::preset::Preset;
+use super::values::{Count, Interval, Limit, Percent, Rate, Rounds, Time};
+use super::{Explain, Plan};
+
+const ROUNDS: &str = "Rounds";
+const EACH_RUN: &str = "Each run";
+const EXPLAINING: &str = "Explaining";
+
+/// How often and in what way the variants are run. A flag of the same name overrides each key.
+#[derive(Args, Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[command(about = None, long_about = None)]
+pub(crate) struct Settings {
+    /// Run exactly N rounds, instead of stopping when the answer is known. A round runs each variant once
+    #[arg(short = 'r', long, visible_alias = "runs", value_name = "N", help_heading = ROUNDS,
+          conflicts_with_all = ["min_rounds", "max_rounds", "time_budget", "precision"])]
+    pub(super) rounds: Option<Rounds>,
+    /// Run at least N rounds [default: 5]
+    #[arg(short = 'm', long, visible_alias = "min-runs", value_name = "N", help_heading = ROUNDS)]
+    min_rounds: Option<Rounds>,
+    /// Run at most N rounds [default: 50, or no limit with a time budget]
+    #[arg(short = 'M', long, visible_alias = "max-runs", value_name = "N", help_heading = ROUNDS)]
+    max_rounds: Option<Rounds>,
+    /// Start no round for the verdict that would end later than this, such as 90s or 10m
+    #[arg(long, value_name = "TIME", help_heading = ROUNDS)]
+    time_budget: Option<Limit>,
+    /// Go on until each change is known to within this many percentage points
+    #[arg(long, value_name = "PERCENT", help_heading = ROUNDS)]
+    precision: Option<Percent>,
+    /// Call a change smaller than this percentage the same [default: 1]
+    #[arg(long, value_name = "PERCENT", help_heading = ROUNDS)]
+    margin: Option<Percent>,
+    /// Run N rounds first that do not count
+    #[arg(short = 'w', long, value_name = "N", help_heading = ROUNDS)]
+    warmup: Option<Count>,
+    /// Keep every CPU busy for this long before the first round, so that it does not find them cold
+    #[arg(long, value_name = "TIME", help_heading = ROUNDS)]
+    cpu_warmup: Option<Time>,
+    /// Wait this long before each run
+    #[arg(long, value_name = "TIME", help_heading = ROUNDS)]
+    pause: Option<Time>,
+    /// Fix the shuffled order of the rounds [default: random]
+    #[arg(long, value_name = "N", help_heading = ROUNDS)]
+    seed: Option<u64>,
+    /// Run the variants at the same time on the same CPUs, which cancels a shared machine's noise. Uses the estimate
+    #[arg(long, help_heading = ROUNDS)]
+    together: bool,
+    /// About how long one run takes, for the duration that a dry run shows
+    #[arg(long, value_name = "TIME", help_heading = ROUNDS)]
+    run_time: Option<Limit>,
+    /// Follow a published study's protocol. Other settings override it
+    #[arg(long, value_name = "NAME", help_heading = ROUNDS)]
+    preset: Option<Preset>,
+
+    /// End a run that takes longer than this, and record it as timed out
+    #[arg(long, value_name = "TIME", help_heading = EACH_RUN)]
+    timeout: Option<Limit>,
+    /// Wait this long for processes that outlive the command, and then end them [default: 5s]
+    #[arg(long, value_name = "TIME", help_heading = EACH_RUN)]
+    linger: Option<Time>,
+    /// Count runs that exit with a status other than 0
+    #[arg(short = 'i', long, help_heading = EACH_RUN)]
+    ignore_failure: bool,
+    /// After a failed or timed-out run, leave it out and carry on
+    #[arg(long, help_heading = EACH_RUN)]
+    keep_going: bool,
+    /// Never repeat a short command within one window
+    #[arg(long, help_heading = EACH_RUN)]
+    no_repeat: bool,
+    /// Include a service's start-up in the measured window
+    #[arg(long, help_heading = EACH_RUN)]
+    measure_startup: bool,
+    /// Include a service's shut-down in the measured window
+    #[arg(long, help_heading = EACH_RUN)]
+    measure_shutdown: bool,
+    /// The time between readings [default: 100ms, or 25ms with phases]
+    #[arg(long, value_name = "TIME", help_heading = EACH_RUN)]
+    interval: Option<Interval>,
+    /// The container engine [default: docker if it is installed, else podman]
+    #[arg(long, value_name = "NAME", help_heading = EACH_RUN)]
+    engine: Option<EngineKind>,
+
+    /// Find the functions behind the difference, by sampling a few extra rounds
+    #[arg(long, help_heading = EXPLAINING)]
+    explain: bool,
+    /// Sample exactly N rounds; implies explain [default: 5, and up to 15 while noise hides the cause]
+    #[arg(long, value_name = "N", help_heading = EXPLAINING)]
+    explain_rounds: Option<Rounds>,
+    /// Take this many samples per second of CPU time; implies explain [default: 997]
+    #[arg(long, value_name = "HZ", help_heading = EXPLAINING)]
+    sample_rate: Option<Rate>,
+    /// Replace the leading function through LD_PRELOAD, and measure how much of the difference goes; implies explain
+    #[arg(long, help_heading = EXPLAINING)]
+    prove: bool,
+    /// Preload this shared library instead of a built-in replacement; implies prove
+    #[arg(long, value_name = "LIBRARY", help_heading = EXPLAINING)]
+    pub(crate) prove_with: Option<String>,
+    /// Give each proof N rounds; implies prove [default: 6]
+    #[arg(long, value_name = "N", help_heading = EXPLAINING)]
+    prove_rounds: Option<Rounds>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum EngineKind {
+    Docker,
+    Podman,
+}
+
+impl Settings {
+    /// Whether any setting leaves the number of rounds open.
+    pub(super) fn is_open_ended(&self) -> bool {
+        self.min_rounds.or(self.max_rounds).is_some()
+            || self.time_budget.is_some()
+            || self.precision.is_some()
+    }
+
+    /// Lets the settings that were given override `plan`.
+    pub(crate) fn apply_to(&self, plan: &mut Plan) {
+        if let Some(preset) = self.preset {
+            preset.apply_to(plan);
+        }
+        match self.rounds {
+            Some(Rounds(rounds)) => plan.fix_rounds(rounds),
+            None if self.is_open_ended() => plan.protocol.rounds = None,
+            None => {}
+        }
+
+        let Plan { protocol, effort, .. } = plan;
+        effort.min_rounds = self.min_rounds.map(|it| it.0).or(effort.min_rounds);
+        effort.max_rounds = self.max_rounds.map(|it| it.0).or(effort.max_rounds);
+        effort.budget = self.time_budget.map(|it| it.0).or(effort.budget);
+        effort.precision = self.precision.map(|it| it.0).or(effort.precision);
+        effort.timeout = self.timeout.map(|it| it.0).or(effort.timeout);
+        effort.run_time = self.run_time.map(|it| it.0).or(effort.run_time);
+        effort.keep_going |= self.keep_going;
+        if self.prove || self.prove_with.is_some() || self.prove_rounds.is_some() {
+            let prove = effort.prove.get_or_insert_default();
+            prove.rounds = self.prove_rounds.map_or(prove.rounds, |it| it.0);
+            prove.library = self.prove_with.clone().or(prove.library.take());
+        }
+        if self.explain
+            || self.explain_rounds.is_some()
+            || self.sample_rate.is_some()
+            || effort.prove.is_some()
+        {
+            let Explain { rounds, rate } = effort.explain.get_or_insert_default();
+            *rounds = self.explain_rounds.map(|it| it.0).or(*rounds);
+            *rate = self.sample_rate.map_or(*rate, |it| it.0);
+        }
+
+        let or = |time: Option<Time>, otherwise: Duration| time.map_or(otherwise, |it| it.0);
+        protocol.margin = self.margin.map_or(protocol.margin, |it| it.0);
+        protocol.warmup = self.warmup.map_or(protocol.warmup, |it| it.0);
+        protocol.cpu_warmup = or(self.cpu_warmup, protocol.cpu_warmup);
+        protocol.pause = or(self.pause, protocol.pause);
+        protocol.linger = or(self.linger, protocol.linger);
+        protocol.interval = self.interval.map(|it| it.0).or(protocol.interval);
+        protocol.together |= self.together;
+        protocol.ignore_failure |= self.ignore_failure;
+        protocol.repeat &= !self.no_repeat;
+        protocol.measure_startup |= self.measure_startup;
+        protocol.measure_shutdown |= self.measure_shutdown;
+        plan.seed = self.seed.or(plan.seed);
+        plan.engine = self.engine.or(plan.engine);
+    }
+}

@@ -1,0 +1,93 @@
+//! A plan as `--dry-run` shows it.
+
+use std::ops::RangeInclusive;
+
+use serde_json::{Value, json};
+
+use super::{plain, rounded};
+use crate::analysis::model::JSON_FORMAT;
+use crate::experiment::{ImageSource, Plan, Program, Site};
+use crate::secrets::Secrets;
+
+pub(crate) fn text(plan: &Plan, secrets: &Secrets) -> String {
+    let mut lines = vec![String::new()];
+    for (index, variant) in plan.variants.iter().enumerate() {
+        lines.push(format!("{}{}", variant.name, if index == 0 { " (baseline)" } else { "" }));
+        let hooks = variant.hooks.all().map(|(name, program)| (name.to_owned(), program));
+        let programs = variant.members().map(|(role, program)| (role.to_string(), program)).chain(hooks);
+        lines.extend(programs.map(|(role, program)| format!("  {role:<10} {}", describe(program))));
+    }
+
+    let (forecast, protocol) = (plan.forecast(), &plan.protocol);
+    let stages: Vec<String> = forecast
+        .stages
+        .iter()
+        .map(|(name, rounds)| format!("{name} {}", span(rounds, |count| count.to_string())))
+        .collect();
+    let order =
+        if protocol.together { "the variants run together" } else { "the variants in shuffled order" };
+    lines.extend([String::new(), format!("Rounds:    {}; {order}", stages.join(", "))]);
+    lines.push(format!("Runs:      {}", span(&forecast.runs, |count| count.to_string())));
+    let waits = [(protocol.cpu_warmup, "of CPU warm-up"), (protocol.pause, "before each run")];
+    let waits: Vec<String> = waits
+        .iter()
+        .filter(|(time, _)| !time.is_zero())
+        .map(|(time, what)| format!("{} {what}", humantime::format_duration(*time)))
+        .collect();
+    lines.extend((!waits.is_empty()).then(|| format!("Waiting:   {}", waits.join(", "))));
+    let duration = span(&forecast.duration, |time| rounded(*time));
+    lines.push(match (plan.effort.run_time, waits.is_empty()) {
+        (Some(_), _) => format!("Duration:  {duration}, plus set-up"),
+        (None, false) => format!("Duration:  {duration} of waiting, plus the runs themselves; give their length as run_time or --run-time"),
+        (None, true) => "Duration:  that of the runs; give their length as run_time or --run-time to have it worked out".to_owned(),
+    });
+    lines
+        .iter()
+        .map(|line| format!("  {}", plain(&secrets.hide(line))).trim_end().to_owned() + "\n")
+        .collect()
+}
+
+pub(crate) fn document(plan: &Plan, secrets: &Secrets) -> Value {
+    let forecast = plan.forecast();
+    let variants =
+        plan.variants.iter().map(|variant| json!({ "name": variant.name, "parameters": variant.parameters }));
+    let rounds: serde_json::Map<_, _> = forecast
+        .stages
+        .iter()
+        .map(|(name, it)| (name.replace([' ', '-'], "_"), json!([it.start(), it.end()])))
+        .collect();
+    let mut document = json!({
+        "format": JSON_FORMAT,
+        "variants": variants.collect::<Vec<_>>(),
+        "rounds": rounds,
+        "runs": [forecast.runs.start(), forecast.runs.end()],
+        "duration_s": [forecast.duration.start().as_secs_f64(), forecast.duration.end().as_secs_f64()],
+        "duration_includes_runs": plan.effort.run_time.is_some(),
+    });
+    secrets.hide_in(&mut document);
+    document
+}
+
+fn span<T>(range: &RangeInclusive<T>, show: impl Fn(&T) -> String) -> String {
+    let (least, most) = (show(range.start()), show(range.end()));
+    if least == most { least } else { format!("{least} to {most}") }
+}
+
+fn describe(program: &Program) -> String {
+    let mut remarks: Vec<String> = Vec::new();
+    if let Site::Compose(site) = &program.site {
+        remarks.push(format!("service {} of {}", site.service, site.file));
+    }
+    remarks.extend(program.site.image().map(|image| match image {
+        ImageSource::Named(name) => format!("in {name}"),
+        ImageSource::Built { dockerfile, build_args, .. } => {
+            build_args.iter().fold(format!("built from {dockerfile}"), |text, (name, value)| {
+                format!("{text} {name}={value}")
+            })
+        }
+    }));
+    remarks.extend(program.env.iter().map(|(name, value)| format!("{name}={value}")));
+    remarks.extend(program.cpus.iter().map(|cpus| format!("CPUs {cpus}")));
+    let command = if program.command.is_some() { program.text() } else { "its own command".to_owned() };
+    if remarks.is_empty() { command } else { format!("{command}   [{}]", remarks.join(", ")) }
+}

@@ -1,0 +1,256 @@
+//! Finding, pulling and building images, once, before the first round. Every run then names its image by id,
+//! so that a tag which moves meanwhile changes nothing.
+
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
+
+use super::{Rig, RunError};
+use crate::experiment::parameters::{Values, fill, is_port, placeholders};
+use crate::experiment::{ImageSource, Plan, Program, Site};
+use crate::interrupt::Interrupt;
+use crate::place::PlaceError;
+use crate::place::container::compose::{Compose, composed};
+use crate::place::container::{Containers, Engine, Image};
+use crate::place::host::Host;
+use crate::store::ImageRecord;
+
+/// The engine and the images that are ready in it. Empty for an experiment without containers.
+#[derive(Default)]
+pub(crate) struct Images {
+    containers: Option<Rc<Containers>>,
+    compose: Option<Compose>,
+    by_source: HashMap<ImageSource, Image>,
+    by_variant: HashMap<usize, Composed>,
+}
+
+struct Composed {
+    images: BTreeMap<String, Image>,
+    on_host_network: bool,
+}
+
+impl Images {
+    /// Checks the tools that `plan` needs, and clears up after an earlier joulediff that was killed.
+    pub(crate) fn connect(
+        plan: &Plan,
+        host: &Host,
+        scratch: &std::path::Path,
+        interrupt: &'static Interrupt,
+    ) -> Result<Self, PlaceError> {
+        if !plan.uses_containers() {
+            return Ok(Self::default());
+        }
+        let engine = Rc::new(Engine::connect(plan.engine, interrupt)?);
+        engine.remove_abandoned();
+        let containers = Rc::new(Containers {
+            engine,
+            directory: host.directory.clone(),
+            scratch: scratch.to_owned(),
+            sysfs: host.sysfs.clone(),
+        });
+        let uses_compose = plan.variants.iter().any(|variant| matches!(variant.work.site, Site::Compose(_)));
+        Ok(Self {
+            compose: uses_compose.then(|| Compose::find(&containers)).transpose()?,
+            containers: Some(containers),
+            ..Self::default()
+        })
+    }
+
+    pub(crate) fn engine(&self) -> Option<Rc<Engine>> {
+        self.containers.as_ref().map(|containers| Rc::clone(&containers.engine))
+    }
+
+    pub(super) fn container(&self, source: &ImageSource) -> (&Containers, &Image) {
+        (self.containers.as_ref().expect("the engine was connected"), &self.by_source[source])
+    }
+
+    pub(super) fn composed(&self, variant: usize) -> Option<(&Compose, &BTreeMap<String, Image>)> {
+        Some((self.compose.as_ref()?, &self.by_variant.get(&variant)?.images))
+    }
+
+    pub(super) fn is_composed_on_host(&self, variant: usize) -> bool {
+        self.by_variant.get(&variant).is_some_and(|composed| composed.on_host_network)
+    }
+}
+
+impl Rig<'_> {
+    /// `announce` is told of each step that may take long.
+    pub(super) fn prepare_images(
+        &mut self,
+        announce: &mut dyn FnMut(String),
+    ) -> Result<Vec<ImageRecord>, RunError> {
+        let mut records = Vec::new();
+        for (index, variant) in self.plan.variants.iter().enumerate() {
+            let mut record = |role: String, reference: &str, image: &Image| {
+                let digest = image.repo_digests.iter().flatten().next().cloned();
+                let layers = image.contents.layers.clone().unwrap_or_default().join(" ");
+                records.push(ImageRecord {
+                    variant: index,
+                    role,
+                    reference: reference.to_owned(),
+                    id: image.id.clone(),
+                    digest,
+                    layers,
+                });
+            };
+            for (role, program) in variant.members() {
+                if let Some(
+                    source @ (ImageSource::Named(reference)
+                    | ImageSource::Built { dockerfile: reference, .. }),
+                ) = program.site.image()
+                {
+                    record(role.to_string(), reference, &self.image(source, announce)?);
+                }
+            }
+            if matches!(variant.work.site, Site::Compose(_)) {
+                let composed = self.compose_images(index, announce, &mut record)?;
+                self.images.by_variant.insert(index, composed);
+            }
+        }
+        Ok(records)
+    }
+
+    fn image(&mut self, source: &ImageSource, announce: &mut dyn FnMut(String)) -> Result<Image, RunError> {
+        if let Some(image) = self.images.by_source.get(source) {
+            return Ok(image.clone());
+        }
+        let engine = self.images.engine().expect("the engine was connected");
+        let image = match source {
+            ImageSource::Named(name) => match engine.image(name) {
+                Some(image) => image,
+                None => {
+                    announce(format!("pulling {name}"));
+                    let pull =
+                        Program::of_words([engine.program, "pull", "--", name].map(str::to_owned).into());
+                    let help = "check its name and tag, and that you are logged in to its registry; or build it first";
+                    self.obtain(
+                        &engine,
+                        &pull,
+                        name,
+                        &format!("the image `{name}` is not here, and pulling it"),
+                        help,
+                    )?
+                }
+            },
+            ImageSource::Built { dockerfile, context, build_args } => {
+                announce(format!("building {dockerfile}"));
+                let values = self.directories();
+                let dockerfile = self.plan.directory.join(fill(dockerfile, &values));
+                let context = context
+                    .as_ref()
+                    .map_or(dockerfile.with_file_name("."), |it| self.plan.directory.join(fill(it, &values)));
+                let tag = self.tag(&self.images.by_source.len().to_string());
+                let mut words = [
+                    engine.program,
+                    "build",
+                    "--force-rm",
+                    "--tag",
+                    &tag,
+                    "--file",
+                    &dockerfile.to_string_lossy(),
+                ]
+                .map(str::to_owned)
+                .to_vec();
+                words.extend(
+                    build_args
+                        .iter()
+                        .map(|(name, value)| format!("--build-arg={name}={}", fill(value, &values))),
+                );
+                words.push(context.to_string_lossy().into_owned());
+                self.obtain(
+                    &engine,
+                    &Program::of_words(words),
+                    &tag,
+                    &format!("building {}", dockerfile.display()),
+                    "mend the Dockerfile or its context",
+                )?
+            }
+        };
+        self.images.by_source.insert(source.clone(), image.clone());
+        Ok(image)
+    }
+
+    /// Built images stay, as the cache for the next time. The tag is the same then, so they do not pile up.
+    fn tag(&self, which: &str) -> String {
+        format!("joulediff-{}:{which}", self.plan.name)
+    }
+
+    /// Runs `command`, which is to leave the image `name` in the engine.
+    fn obtain(
+        &self,
+        engine: &Engine,
+        command: &Program,
+        name: &str,
+        what: &str,
+        help: &str,
+    ) -> Result<Image, RunError> {
+        let failure = match self.run_to_end(command, &Default::default())? {
+            Ok(_) => match engine.image(name) {
+                Some(image) => return Ok(image),
+                None => (format!("{what} left no image"), String::new()),
+            },
+            Err((_, output)) => (format!("{what} failed"), output),
+        };
+        engine.check()?;
+        Err(RunError::Failed {
+            what: self.secrets.hide(&failure.0),
+            output: self.secrets.hide(&failure.1),
+            help: help.to_owned(),
+        })
+    }
+
+    fn compose_images(
+        &mut self,
+        index: usize,
+        announce: &mut dyn FnMut(String),
+        record: &mut impl FnMut(String, &str, &Image),
+    ) -> Result<Composed, RunError> {
+        let with_any_ports = |(_, program): (_, &Program)| {
+            let ports =
+                program.env.values().flat_map(|value| placeholders(value)).filter(|name| is_port(name));
+            program.filled(
+                &ports
+                    .map(|name| (name.to_owned(), "1".to_owned()))
+                    .chain(self.directories())
+                    .collect::<Values>(),
+            )
+        };
+        let programs: Vec<Program> = self.plan.variants[index].members().map(with_any_ports).collect();
+        let services = composed(programs.iter());
+        let source = self.compose().read(&services)?;
+        let mut images = BTreeMap::new();
+        for service in source.file.services() {
+            let replaced = services
+                .iter()
+                .find(|(name, _)| *name == service)
+                .and_then(|(_, program)| program.site.image());
+            let image = match (replaced, source.file.image(service)) {
+                (Some(replacement), _) => self.image(replacement, announce)?,
+                (None, Some(name)) => self.image(&ImageSource::Named(name.to_owned()), announce)?,
+                (None, None) => {
+                    announce(format!("building the service {service}"));
+                    let (tag, engine) = (
+                        self.tag(&format!("{index}-{service}")),
+                        self.images.engine().expect("the engine was connected"),
+                    );
+                    let (command, _file) = self.compose().build_command(&source, service, &tag)?;
+                    self.obtain(
+                        &engine,
+                        &command,
+                        &tag,
+                        &format!("building the service `{service}`"),
+                        "try `docker compose build`",
+                    )?
+                }
+            };
+            if replaced.is_none() {
+                record(format!("service {service}"), source.file.image(service).unwrap_or("built"), &image);
+            }
+            images.insert(service.to_owned(), image);
+        }
+        Ok(Composed { images, on_host_network: source.uses_host_network(services[0].0) })
+    }
+
+    fn compose(&self) -> &Compose {
+        self.images.compose.as_ref().expect("Compose was found")
+    }
+}

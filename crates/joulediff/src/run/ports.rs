@@ -1,0 +1,196 @@
+//! Which network each program of a run is on, and what `{port}` means to it.
+//!
+//! A run's containers share one network, so that each reaches the others at 127.0.0.1. Their ports are also
+//! published on the host's loopback address. A container that may need a program on the host joins the host's
+//! network instead. So `127.0.0.1:{port}` is right everywhere, though the number may differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, TcpListener};
+
+use super::RunError;
+use crate::experiment::parameters::{Values, is_port, placeholders};
+use crate::experiment::{Role, Site, Variant};
+use crate::place::container::Port;
+
+/// Below the range from which Linux gives out ports by itself, so that no connection takes one meanwhile.
+const CANDIDATES: std::ops::Range<u16> = 20_000..32_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Network {
+    Host,
+    /// Of the run's containers, or of its Compose project.
+    Shared,
+    /// One that the user named.
+    Other(String),
+}
+
+/// Hands out free ports in turn, from a start that differs between processes.
+pub(crate) struct FreePorts {
+    next: u16,
+}
+
+impl FreePorts {
+    pub(crate) fn starting_at(random: u64) -> Self {
+        Self { next: (random % CANDIDATES.len() as u64) as u16 }
+    }
+
+    fn take(&mut self) -> Result<u16, RunError> {
+        let mut candidates = CANDIDATES.map(|_| {
+            self.next = (self.next + 1) % CANDIDATES.len() as u16;
+            CANDIDATES.start + self.next
+        });
+        candidates.find(|&port| is_free(port)).ok_or(RunError::PortTaken(CANDIDATES.start))
+    }
+}
+
+/// A port that we may not bind could still be free for a privileged service.
+fn is_free(port: u16) -> bool {
+    !TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
+}
+
+/// Members are counted as in [`Variant::members`].
+pub(super) struct Wiring {
+    pub(super) networks: Vec<Network>,
+    /// By placeholder: the member that listens, and where.
+    ports: BTreeMap<String, (usize, Port)>,
+}
+
+impl Wiring {
+    /// `composed_on_host` says whether the Compose file puts the measured service on the host's network.
+    pub(super) fn of(
+        variant: &Variant,
+        composed_on_host: bool,
+        free: &mut FreePorts,
+    ) -> Result<Self, RunError> {
+        let members: Vec<_> = variant.members().collect();
+        let measured = variant.helpers.len();
+        let mut networks: Vec<Network> = Vec::new();
+        for (_, program) in &members {
+            let follows_containers = networks.iter().all(|it| *it == Network::Shared)
+                && !matches!(variant.work.site, Site::Compose(_));
+            networks.push(match &program.site {
+                Site::Compose(_) if !composed_on_host => Network::Shared,
+                Site::Container(container) => match container.network.as_deref() {
+                    None if follows_containers => Network::Shared,
+                    None | Some("host") => Network::Host,
+                    Some(other) => Network::Other(other.to_owned()),
+                },
+                Site::Host | Site::Compose(_) => Network::Host,
+            });
+        }
+
+        let text = serde_json::to_string(variant).unwrap_or_default();
+        let mut names: BTreeSet<String> =
+            placeholders(&text).filter(|name| is_port(name)).map(str::to_owned).collect();
+        // A Compose service is told no port unless the experiment speaks of one.
+        let is_told = variant.load.is_some() && !matches!(variant.work.site, Site::Compose(_));
+        let needs_port = |(role, program): &&(Role, &crate::experiment::Program)| {
+            program.port.is_some()
+                || program.ready.as_ref().is_some_and(|ready| ready.http.is_some())
+                || (*role == Role::Measured && is_told)
+        };
+        names.extend(members.iter().filter(needs_port).map(|(role, _)| placeholder(*role)));
+
+        let mut ports = BTreeMap::new();
+        for name in names {
+            let named = members[..=measured].iter().position(|(role, _)| placeholder(*role) == name);
+            let (owner, fixed) = (named.unwrap_or(measured), named.and_then(|owner| members[owner].1.port));
+            let outside = match fixed.filter(|_| networks[owner] == Network::Host) {
+                // Otherwise we would measure an idle service while the load drives someone else's.
+                Some(port) if !is_free(port) => return Err(RunError::PortTaken(port)),
+                Some(port) => port,
+                None => free.take()?,
+            };
+            ports.insert(name, (owner, Port { inside: fixed.unwrap_or(outside), outside }));
+        }
+        Ok(Self { networks, ports })
+    }
+
+    /// The placeholders' values for a member, or for a command on the host.
+    pub(super) fn values(&self, member: Option<usize>) -> Values {
+        let number = |&(owner, port): &(usize, Port)| {
+            let is_beside = |member: usize| {
+                member == owner
+                    || (self.networks[member] == Network::Shared && self.networks[owner] == Network::Shared)
+            };
+            if member.is_some_and(is_beside) { port.inside } else { port.outside }
+        };
+        self.ports.iter().map(|(name, port)| (name.clone(), number(port).to_string())).collect()
+    }
+
+    pub(super) fn port_of(&self, role: Role) -> Option<Port> {
+        self.ports.get(&placeholder(role)).map(|(_, port)| *port)
+    }
+
+    /// The ports of all who are on `member`'s network, unless that is the host's or is cut off.
+    pub(super) fn to_publish(&self, member: usize) -> Vec<Port> {
+        let is_on_it = |owner: usize| match &self.networks[member] {
+            Network::Host => false,
+            Network::Shared => self.networks[owner] == Network::Shared,
+            Network::Other(name) => owner == member && name != "none",
+        };
+        self.ports.values().filter(|(owner, _)| is_on_it(*owner)).map(|(_, port)| *port).collect()
+    }
+
+    /// Whether a later member will come to `member`'s port from another network.
+    pub(super) fn is_reached_from_outside(&self, member: usize) -> bool {
+        let own = &self.networks[member];
+        *own != Network::Host && self.networks[member + 1..].iter().any(|other| other != own)
+    }
+}
+
+fn placeholder(role: Role) -> String {
+    match role {
+        Role::Helper(name) => format!("port.{name}"),
+        Role::Measured | Role::Load => "port".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::experiment::{Container, Helper, ImageSource, Program};
+
+    fn program(in_container: bool, port: Option<u16>) -> Program {
+        let site = if in_container {
+            Site::Container(Container::of(ImageSource::Named("x".into())))
+        } else {
+            Site::Host
+        };
+        Program { site, port, ..Program::in_shell("run {port} {port.db}") }
+    }
+
+    fn wiring([helper, measured, load]: [bool; 3]) -> Wiring {
+        let helpers = vec![Helper { name: "db".into(), program: program(helper, helper.then_some(5432)) }];
+        let variant = Variant {
+            helpers,
+            work: program(measured, None),
+            load: Some(program(load, None)),
+            ..Variant::default()
+        };
+        Wiring::of(&variant, false, &mut FreePorts::starting_at(7)).unwrap()
+    }
+
+    #[test]
+    fn every_program_can_reach_those_started_before_it() {
+        use Network::{Host, Shared};
+        for (in_containers, want) in [
+            ([true, true, true], [Shared, Shared, Shared]),
+            ([true, true, false], [Shared, Shared, Host]),
+            ([true, false, true], [Shared, Host, Host]),
+            ([false, true, true], [Host, Host, Host]),
+        ] {
+            assert_eq!(wiring(in_containers).networks, want, "{in_containers:?}");
+        }
+    }
+
+    #[test]
+    fn a_fixed_port_is_itself_inside_and_a_free_one_outside() {
+        let wiring = wiring([true, true, false]);
+        let published = wiring.to_publish(0);
+        assert_eq!(wiring.values(Some(1))["port.db"], "5432");
+        assert_eq!(wiring.values(Some(2))["port.db"], published[1].outside.to_string());
+        assert!(published[0].inside == published[0].outside && published[0].outside != published[1].outside);
+    }
+}

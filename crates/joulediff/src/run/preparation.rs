@@ -1,0 +1,111 @@
+//! What comes before an invocation's first round and after its last.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use super::rig::Made;
+use super::{Progress, RunError, Runner};
+use crate::experiment::{CpuList, Hooks, Plan, Program};
+use crate::interrupt::{Interrupt, Interrupted};
+use crate::store::{Purpose, Status};
+
+impl Runner<'_> {
+    /// Sets up and warms up, unless that is done.
+    pub(super) fn get_ready(&mut self) -> Result<(), RunError> {
+        if self.pace.is_some() {
+            return Ok(());
+        }
+        for (index, setup) in distinct(self.plan, |hooks| &hooks.setup).into_iter().enumerate() {
+            self.announce(setup.map(|_| "setting up".to_owned()));
+            self.set_up.push(None);
+            self.set_up[index] =
+                self.rig.hook("set-up", setup, &self.rig.variables(index, None), &self.rig.directories())?;
+        }
+        let images = self.rig.prepare_images(&mut |doing| (self.show)(&step(doing)))?;
+        if !images.is_empty() {
+            self.store.add_images(&images)?;
+        }
+
+        let warmups = self.plan.protocol.warmup;
+        for round in 0..warmups {
+            for slots in self.windows(self.every_variant(Purpose::Verdict, round)) {
+                let doing = self.doing(&format!("warm-up {} of {warmups}", round + 1), &slots);
+                (self.show)(&Progress { may_be_long: false, ..step(doing) });
+                let Made { runs, afterwards } =
+                    self.rig.make(&slots, true)?.expect("warm-ups are not sampled");
+                let mut failed = runs
+                    .into_iter()
+                    .filter(|one| matches!(one.run.status, Status::Failed | Status::TimedOut));
+                failed
+                    .find_map(|one| one.error)
+                    .filter(|_| !self.plan.effort.keep_going)
+                    .map_or(afterwards, Err)?;
+            }
+        }
+        let heating = self.plan.protocol.cpu_warmup;
+        if !heating.is_zero() {
+            self.announce(Some(format!("warming the CPUs for {}", humantime::format_duration(heating))));
+            heat(heating, self.rig.interrupt)?;
+        }
+        self.pace = Some((Instant::now(), 0));
+        Ok(())
+    }
+
+    /// Runs every clean-up whose set-up was begun, even if one fails.
+    pub(super) fn clean_up(&mut self) -> Result<(), RunError> {
+        let mut outcome = Ok(());
+        for (index, cleanup) in
+            distinct(self.plan, |hooks| &hooks.cleanup).into_iter().enumerate().take(self.set_up.len())
+        {
+            self.announce(cleanup.map(|_| "cleaning up".to_owned()));
+            match self.rig.hook(
+                "clean-up",
+                cleanup,
+                &self.rig.variables(index, None),
+                &self.rig.directories(),
+            ) {
+                Err(interrupted @ RunError::Interrupted(_)) => return Err(interrupted),
+                other => outcome = outcome.and(other.map(drop)),
+            }
+        }
+        outcome
+    }
+
+    fn announce(&mut self, doing: Option<String>) {
+        if let Some(doing) = doing {
+            (self.show)(&step(doing));
+        }
+    }
+}
+
+fn step(doing: String) -> Progress {
+    Progress { doing, rounds: (0, 0), time_left: None, may_be_long: true }
+}
+
+/// One hook of each variant, but `None` for those that an earlier variant has as well.
+fn distinct<'a>(plan: &'a Plan, hook: fn(&'a Hooks) -> &'a Option<Program>) -> Vec<Option<&'a Program>> {
+    let all: Vec<Option<&Program>> =
+        plan.variants.iter().map(|variant| hook(&variant.hooks).as_ref()).collect();
+    all.iter()
+        .enumerate()
+        .map(|(index, program)| program.filter(|_| !all[..index].contains(program)))
+        .collect()
+}
+
+/// Keeps every CPU busy. A warm chip leaks more, so without this the first runs would seem the thriftiest.
+fn heat(time: Duration, interrupt: &Interrupt) -> Result<(), Interrupted> {
+    let is_over = AtomicBool::new(false);
+    std::thread::scope(|threads| {
+        for _ in 0..CpuList::allowed().count() {
+            threads.spawn(|| {
+                let mut values = [1.0_f64; 64];
+                while !is_over.load(Ordering::Relaxed) {
+                    values = std::hint::black_box(values.map(|value| (value * 1.7 + 0.3).sqrt()));
+                }
+            });
+        }
+        let slept = interrupt.sleep(time);
+        is_over.store(true, Ordering::Relaxed);
+        slept
+    })
+}

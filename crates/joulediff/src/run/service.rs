@@ -1,0 +1,213 @@
+//! A program that has to become ready and then stay up. Nothing here waits unless asked to, so start-up can
+//! be followed inside a measured window.
+
+use std::collections::VecDeque;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+use joulediff_meter::Timestamp;
+
+use super::trouble::Trouble;
+use crate::experiment::Program;
+use crate::interrupt::{Interrupt, Interrupted};
+use crate::place::container::compose::{Health, Project};
+use crate::place::host::Host;
+use crate::place::{Event, Place, Staging, Task};
+
+/// How often the cheap checks are made, and how often those that cost the service or the machine something.
+pub(super) const PROBE_EVERY: Duration = Duration::from_millis(5);
+const ASK_EVERY: Duration = Duration::from_millis(100);
+const HTTP_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(super) enum Check {
+    /// Read from the kernel's table. Connecting would prove nothing, since an engine's proxy accepts for a
+    /// service that is not there.
+    Listening {
+        port: u16,
+        beyond_loopback: bool,
+    },
+    Log(String),
+    Http {
+        port: u16,
+        path: String,
+    },
+    Command {
+        host: Host,
+        program: Box<Program>,
+        running: Option<Box<Task>>,
+    },
+    /// The services that waited for this one are started, and every health check passes.
+    Project {
+        project: Rc<Project>,
+        waiting: String,
+    },
+}
+
+pub(super) struct Service {
+    /// As it is spoken of: "service", or "helper db".
+    pub(super) title: String,
+    pub(super) task: Task,
+    checks: VecDeque<Check>,
+    limit: Duration,
+    pub(super) started: Timestamp,
+    next_question: Timestamp,
+}
+
+impl Service {
+    pub(super) fn new(title: String, task: Task, checks: Vec<Check>, limit: Duration) -> Self {
+        let now = Timestamp::now();
+        Self { title, task, checks: checks.into(), limit, started: now, next_question: now }
+    }
+
+    pub(super) fn start(&mut self) -> Result<(), Trouble> {
+        self.task.start().map_err(|_| Trouble::Lost)?;
+        match self.task.next_event() {
+            Ok(Event::Started(at)) => self.started = at,
+            other => return Err(Trouble::of(other).unwrap_or(Trouble::Lost)),
+        }
+        Ok(())
+    }
+
+    /// Takes the event that is waiting. A program that ends well and leaves a daemon behind is still up.
+    pub(super) fn take_event(&mut self) -> Result<(), Trouble> {
+        match self.task.next_event() {
+            Ok(Event::Exited(_, exit)) if exit.code() != Some(0) => Err(Trouble::Exited(exit)),
+            Ok(Event::Drained(..)) => Err(Trouble::Ended),
+            other => Trouble::of(other).map_or(Ok(()), Err),
+        }
+    }
+
+    /// Makes the next checks, and says whether all have passed.
+    pub(super) fn is_ready(&mut self) -> Result<bool, Trouble> {
+        while let Some(check) = self.checks.front_mut() {
+            let is_costly = !matches!(
+                check,
+                Check::Listening { .. } | Check::Log(_) | Check::Command { running: Some(_), .. }
+            );
+            let is_due = !is_costly || Timestamp::now() >= self.next_question;
+            if is_due && check.passes(&self.task)? {
+                self.checks.pop_front();
+                continue;
+            }
+            if is_due && is_costly {
+                self.next_question = Timestamp::now().plus(ASK_EVERY);
+            }
+            if Timestamp::now().since(self.started) > self.limit {
+                return Err(Trouble::NotReady { limit: self.limit, awaited: check.awaited() });
+            }
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// Starts it and waits until it is ready.
+    pub(super) fn bring_up(&mut self, interrupt: &Interrupt) -> Result<Result<(), Trouble>, Interrupted> {
+        let mut state = self.start().and_then(|()| self.is_ready());
+        while let Ok(false) = state {
+            let ready = interrupt.wait(&[self.task.as_fd()], Some(Timestamp::now().plus(PROBE_EVERY)))?;
+            state = if ready.is_empty() { self.is_ready() } else { self.take_event().map(|()| false) };
+        }
+        Ok(state.map(drop))
+    }
+}
+
+impl Check {
+    fn passes(&mut self, task: &Task) -> Result<bool, Trouble> {
+        Ok(match self {
+            Self::Listening { port, beyond_loopback } => ["tcp", "tcp6"].iter().any(|table| {
+                let table = std::fs::read_to_string(format!("/proc/{}/net/{table}", task.keeper()))
+                    .unwrap_or_default();
+                is_listening(&table, *port, *beyond_loopback)
+            }),
+            Self::Log(_) => task.has_matched(),
+            Self::Http { port, path } => {
+                http_status(*port, path).is_some_and(|status| (200..400).contains(&status))
+            }
+            Self::Command { host, program, running } => {
+                let Some(mut attempt) = running.take() else {
+                    let mut attempt =
+                        host.stage(program, &Staging::default()).map_err(Trouble::Surroundings)?;
+                    *running = attempt.start().is_ok().then(|| Box::new(attempt));
+                    return Ok(false);
+                };
+                while attempt.has_event(Duration::ZERO) {
+                    match attempt.next_event() {
+                        Ok(Event::Exited(_, exit)) => return Ok(exit.code() == Some(0)),
+                        Ok(Event::Started(_)) => {}
+                        _ => return Ok(false),
+                    }
+                }
+                *running = Some(attempt);
+                false
+            }
+            Self::Project { project, waiting } => match project
+                .start_the_rest()
+                .and_then(|()| project.health())
+                .map_err(Trouble::Surroundings)?
+            {
+                Health::Good => true,
+                Health::Waiting(service) => {
+                    *waiting = service;
+                    false
+                }
+            },
+        })
+    }
+
+    /// What has not happened, to follow "it had yet to".
+    fn awaited(&self) -> String {
+        match self {
+            Self::Listening { port, beyond_loopback: false } => format!("listen on port {port}"),
+            Self::Listening { port, .. } => {
+                format!("listen on port {port} on all addresses (0.0.0.0), as a container must to be reached")
+            }
+            Self::Log(pattern) => format!("print a line that matches `{pattern}`"),
+            Self::Http { path, .. } => format!("answer {path} with a status below 400"),
+            Self::Command { program, .. } => format!("let `{}` succeed", program.text()),
+            Self::Project { waiting, .. } => format!("see the health check of `{waiting}` pass"),
+        }
+    }
+}
+
+/// `table` is `/proc/net/tcp` or `tcp6`: in each row, the second field is the local address and port in
+/// hexadecimal, and the fourth is the state, of which 0A is listening.
+fn is_listening(table: &str, port: u16, beyond_loopback: bool) -> bool {
+    table.lines().any(|row| {
+        let [_, local, _, "0A"] = row.split_whitespace().take(4).collect::<Vec<_>>()[..] else {
+            return false;
+        };
+        let Some((address, number)) = local.split_once(':') else { return false };
+        let is_loopback = address.ends_with("0100007F") || address == "00000000000000000000000001000000";
+        u16::from_str_radix(number, 16) == Ok(port) && !(beyond_loopback && is_loopback)
+    })
+}
+
+fn http_status(port: u16, path: &str) -> Option<u16> {
+    let mut stream = TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, port).into(), HTTP_PATIENCE).ok()?;
+    stream.set_read_timeout(Some(HTTP_PATIENCE)).ok()?;
+    stream
+        .write_all(
+            format!("GET {path} HTTP/1.1\r\nHost: localhost:{port}\r\nConnection: close\r\n\r\n").as_bytes(),
+        )
+        .ok()?;
+    // "HTTP/1.1 200"
+    let mut start = [0; 12];
+    stream.read_exact(&mut start).ok()?;
+    std::str::from_utf8(start.strip_prefix(b"HTTP/")?.last_chunk::<3>()?).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listener_on_loopback_is_not_enough_for_a_published_port() {
+        let table = "  sl  local_address rem_address   st\n 0: 0100007F:1F90 00000000:0000 0A 0\n 1: 00000000:0050 00000000:0000 0A 0\n\
+                     2: 00000000:0051 0100007F:9999 01 0\n";
+        assert!(is_listening(table, 8080, false) && is_listening(table, 80, true));
+        assert!(!is_listening(table, 8080, true) && !is_listening(table, 81, false));
+    }
+}

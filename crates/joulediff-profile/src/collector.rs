@@ -20,6 +20,7 @@ use crate::space::{AddressSpace, FileOffset, Region, SourceId};
 use crate::unwind::{Code, Unwinder};
 
 pub(crate) const VDSO: &str = "[vdso]";
+const SMALLEST_PAGE: u64 = 4096;
 
 /// Where a stack frame is, before it has a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,6 +60,8 @@ struct Process {
     space: AddressSpace,
     threads: HashSet<u32>,
     generated: Option<SourceId>,
+    /// Where [`fill_hole`] has been tried.
+    holes: HashSet<u64>,
 }
 
 #[derive(Default)]
@@ -91,7 +94,8 @@ impl Collector {
         match body {
             Body::Sample { kernel, registers, stack } => {
                 let mut frames: Vec<Location> = kernel.into_iter().map(Location::Kernel).collect();
-                if let (Some(registers), Some(Process { space, .. })) = (registers, self.processes.get(&pid))
+                if let (Some(registers), Some(Process { space, holes, .. })) =
+                    (registers, self.processes.get_mut(&pid))
                 {
                     let sources = &self.sources;
                     let locate = |address| {
@@ -103,6 +107,10 @@ impl Collector {
                     };
                     let (addresses, is_cut_short) = self.unwinder.walk(registers, &stack, &locate);
                     self.cut_short += u64::from(is_cut_short);
+                    let end = registers.sp.wrapping_add(stack.len() as u64);
+                    if is_cut_short && end.is_multiple_of(SMALLEST_PAGE) && holes.insert(end) {
+                        fill_hole(pid, end);
+                    }
                     let found = addresses.into_iter().filter_map(|at| space.find(at));
                     frames.extend(found.map(|(source, offset)| Location::User(source, offset)));
                 }
@@ -122,7 +130,8 @@ impl Collector {
             Body::Fork { parent, tid } => {
                 let space =
                     self.processes.get(&parent).map(|parent| parent.space.clone()).unwrap_or_default();
-                self.processes.insert(pid, Process { space, threads: HashSet::from([tid]), generated: None });
+                self.processes
+                    .insert(pid, Process { space, threads: HashSet::from([tid]), ..Process::default() });
             }
             Body::Exit { tid } => {
                 if self
@@ -161,6 +170,13 @@ impl Collector {
         };
         process.space.map(region.start, region.end, offset, source);
     }
+}
+
+/// The kernel's copy of a stack stops at a page that was never touched, as in a large, mostly unused buffer.
+/// Reading there maps the shared page of zeros, which changes nothing for the process and lets later copies pass.
+fn fill_hole(pid: u32, address: u64) {
+    let _ =
+        File::open(format!("/proc/{pid}/mem")).and_then(|memory| memory.read_at(&mut [0; 32 << 10], address));
 }
 
 fn is_generated(path: &[u8]) -> bool {

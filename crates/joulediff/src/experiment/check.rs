@@ -60,9 +60,6 @@ impl Plan {
         self.variants.iter_mut().for_each(|variant| settle_cpus(variant, allowed, self.protocol.together));
         let mut names = HashSet::new();
         for variant in &self.variants {
-            if variant.name.trim().is_empty() {
-                return Err(PlanError::EmptyName);
-            }
             if !names.insert(&variant.name) {
                 return Err(PlanError::SameName(variant.name.clone()));
             }
@@ -71,6 +68,9 @@ impl Plan {
                 if let Some(wanted) = program.cpus.clone().filter(|wanted| !wanted.is_within(allowed)) {
                     return Err(PlanError::Cpus { wanted, allowed: allowed.clone() });
                 }
+            }
+            if variant.name.trim().is_empty() {
+                return Err(PlanError::EmptyName);
             }
             if let (Some(input), None) = (&variant.work.input, &variant.hooks.prepare) {
                 self.check_exists("input file", input)?;

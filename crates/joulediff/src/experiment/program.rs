@@ -162,6 +162,11 @@ impl Program {
                 shell_words::split(line).map_err(|_| PlanError::OpenQuote(line.clone()))?
             }
             (Some(CommandLine::Line(line)), shell) if !line.trim().is_empty() => {
+                // Quotes nest in these, and only the shell can tell whether they match.
+                let nests = ["$(", "$'", "${", "`", "<<"].iter().any(|opening| line.contains(opening));
+                if !nests && shell == ["sh"] && shell_words::split(line).is_err() {
+                    return Err(PlanError::OpenQuote(line.clone()));
+                }
                 [shell, &["-c".to_owned(), line.clone()]].concat()
             }
             _ => Vec::new(),

@@ -111,6 +111,7 @@ fn cue(line: &str) -> i32 {
 }
 
 /// By the markers' wording; else by which end of the run has one; else by the wording of the lines beside them.
+/// With no sign either way they open, as headings do.
 fn direction(evidence: &Evidence, bursts: &[&[Mark]], gap: f64) -> Option<Marker> {
     let times = |burst: &'_ &[Mark]| burst[0].times.clone();
     let (head, tail) = (
@@ -136,10 +137,7 @@ fn direction(evidence: &Evidence, bursts: &[&[Mark]], gap: f64) -> Option<Marker
         evidence.lines.iter().filter(is_beside).map(|line| cue(&line.text)).sum()
     };
     let by_ends = ((head < near) != (tail < near)).then_some(head < near);
-    let opens = majority(&own_words)
-        .or(by_ends)
-        .or_else(|| majority(&words_beside))
-        .unwrap_or(head < near || head <= tail);
+    let opens = majority(&own_words).or(by_ends).or_else(|| majority(&words_beside)).unwrap_or(true);
     Some(if opens { Marker::Opens } else { Marker::Closes })
 }
 

@@ -128,6 +128,9 @@ impl FileError {
             }
             line if line.trim() == "[variants]" => "start each variant with [[variants]], in double brackets",
             line if line.contains(':') && !line.contains('=') => "the file is TOML: write `key = \"value\"`",
+            _ if message.starts_with("not a regular") => {
+                "put a backslash before a bracket or other sign that is meant literally"
+            }
             _ => {
                 "text and times go in quotes; `joulediff init` writes an example, and `joulediff schema` lists every key"
             }

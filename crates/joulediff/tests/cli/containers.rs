@@ -1,0 +1,379 @@
+//! Real containers. The images are built from scratch, so no registry is needed.
+
+use std::net::TcpListener;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::proof::{SHORT_COPIES, assert_proved};
+use crate::services::{PLAIN_AND_PLANTED, assert_planted_cost_is_found};
+use crate::support::*;
+
+const QUICKLY: &str = "--together --rounds 2 --explain-rounds 1";
+const SERVICE: &str = "[measured]\ndockerfile = 'Dockerfile'\n";
+const HOST_LOAD: &str = "[load]\ncommand = './service load {port}'\n";
+
+/// Has the engine to itself, and checks in the end that it is left as it was found.
+pub struct Engine {
+    pub sandbox: Sandbox,
+    before: String,
+    _turn: MutexGuard<'static, ()>,
+}
+
+pub fn has_docker() -> bool {
+    Command::new("docker").arg("ps").output().is_ok_and(|output| output.status.success())
+}
+
+impl Engine {
+    pub fn take() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let mut engine = Self {
+            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
+            sandbox: Sandbox::new(),
+            before: String::new(),
+        };
+        engine.before = engine.things();
+        engine
+    }
+
+    /// With an image that holds the test service and nothing else, runs as nobody, and has a volume.
+    fn with_service(experiment: &str) -> Self {
+        let engine = Self::take();
+        engine.sandbox.build("musl-gcc", "service.c", "service", "-static");
+        engine.sandbox.write(
+            "Dockerfile",
+            "FROM scratch\nCOPY service /bin/\nVOLUME /data\nUSER 65534\nENTRYPOINT [\"service\"]\n",
+        );
+        engine.sandbox.write(".dockerignore", "tmp\n*.db*\n");
+        engine.sandbox.write("jd-test.toml", experiment);
+        engine
+    }
+
+    fn things(&self) -> String {
+        self.sandbox.sh("docker ps -aq | sort; docker network ls -q | sort; docker volume ls -q | sort")
+    }
+
+    #[track_caller]
+    pub fn assert_clean(&self) {
+        assert_eq!(self.things(), self.before);
+        assert!(self.sandbox.is_clean(), "{:?}", self.sandbox.processes());
+    }
+
+    fn statuses(&self) -> Vec<String> {
+        self.sandbox.query("r.db", "SELECT status FROM runs ORDER BY id")
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.sandbox.sh("docker images 'joulediff-jd-test*' --format '{{.Repository}}:{{.Tag}}' | xargs -r docker rmi || true");
+    }
+}
+
+#[test]
+fn a_planted_cost_is_found_in_a_container() {
+    needs!(has_docker(), "a Docker engine");
+    let load = "[load]\ndockerfile = 'Dockerfile'\ncommand = 'load {port}'\n";
+    let engine = Engine::with_service(&format!(
+        "{SERVICE}command = 'serve 8080 {{variant}}'\nport = 8080\n{load}{PLAIN_AND_PLANTED}"
+    ));
+    let document = engine.sandbox.json(&format!("run jd-test.toml {QUICKLY}"));
+    assert_planted_cost_is_found(&document);
+    assert!(document["variants"][0]["images"][0]["id"].as_str().unwrap().starts_with("sha256:"));
+    engine.assert_clean();
+}
+
+const COMPOSE: &str = r#"
+services:
+  db:
+    build: .
+    command: serve 5432
+    volumes: ["data:/data"]
+    healthcheck: {test: [CMD, service, load, "5432"], interval: 1s}
+  app:
+    build: .
+    container_name: jd-test-fixed-name
+    command: serve 8080 ${MODE}
+    restart: always
+    ports: ["PUBLISHED:8080", "PUBLISHED:9090/udp"]
+    depends_on: {db: {condition: service_healthy}}
+  after:
+    build: .
+    command: serve 9000
+    depends_on: [app]
+  bench:
+    build: .
+    profiles: [bench]
+    network_mode: service:app
+    command: load 8080
+volumes:
+  data: {name: jd-test-precious}
+"#;
+
+fn with_compose(load: &str, variants: &str, published: u16) -> Engine {
+    let measured =
+        "[measured]\ncompose = 'compose.yml'\nservice = 'app'\nport = 8080\nenv.MODE = '{variant}'\n";
+    let engine = Engine::with_service(&format!("{measured}{load}{variants}"));
+    engine.sandbox.write("compose.yml", &COMPOSE.replace("PUBLISHED", &published.to_string()));
+    engine
+}
+
+#[test]
+fn a_planted_cost_is_found_through_compose_and_the_users_own_volume_is_left_alone() {
+    needs!(has_docker(), "a Docker engine");
+    let engine = with_compose("[load]\nservice = 'bench'\n", PLAIN_AND_PLANTED, 18080);
+    engine.sandbox.sh("docker volume create jd-test-precious");
+    let ran = engine.sandbox.run(&format!("run jd-test.toml {QUICKLY} --json"));
+    engine.sandbox.sh("docker volume rm jd-test-precious");
+    assert_eq!(ran.code, Some(0), "{}", ran.stderr);
+    assert_planted_cost_is_found(&ran.json());
+    engine.assert_clean();
+}
+
+#[test]
+fn host_and_container_mix_and_published_ports_are_on_loopback() {
+    needs!(has_docker(), "a Docker engine");
+    let variants = "[[variants]]\nname = 'host'\nmeasured = { image = 'host', command = './service serve {port}' }\n[[variants]]\nname = 'boxed'\n";
+    let helper = "[helpers.db]\ndockerfile = 'Dockerfile'\ncommand = 'serve 5432'\nport = 5432\n";
+    let hooks = "[hooks]\npopulate = './service load {port.db} && docker ps --filter label=joulediff.owner --format {{.Ports}} >> ports'\n";
+    let engine = Engine::with_service(&format!(
+        "{SERVICE}command = 'serve {{port}}'\n{HOST_LOAD}{helper}{hooks}{variants}"
+    ));
+    let document = engine.sandbox.json("run jd-test.toml --together --rounds 1");
+    assert!(number(&document["comparisons"][0]["change"]).abs() < 0.1, "{document:#}");
+    let ports = engine.sandbox.read("ports");
+    assert!(
+        ports.contains("->5432") && ports.matches("->").count() == ports.matches("127.0.0.1:").count(),
+        "{ports}"
+    );
+    engine.assert_clean();
+}
+
+#[test]
+fn compare_takes_images_and_loses_no_cpu_time_of_a_short_lived_container() {
+    needs!(has_docker(), "a Docker engine");
+    let engine = Engine::take();
+    let sandbox = &engine.sandbox;
+    sandbox.build("cc", "burn.c", "burn", "-static");
+    sandbox.sh("tar c burn | docker import -c 'CMD [\"/burn\", \"80\", \"unwaited\"]' - joulediff-jd-test:a");
+    let cpu =
+        |document: &Value, variant: usize| number(&document["variants"][variant]["cpu_time_s"]["median"]);
+    let document = sandbox.json(
+        "compare --image joulediff-jd-test:a --image host -v burn:/mounted:ro './burn 40 detach' --rounds 3",
+    );
+    assert_eq!(each(&document["variants"], "name"), ["joulediff-jd-test:a", "host"]);
+    assert!((0..2).all(|variant| (0.039..0.075).contains(&cpu(&document, variant))), "{document:#}");
+    assert!(
+        (0.079..0.12)
+            .contains(&cpu(&sandbox.json("compare --image joulediff-jd-test:a --rounds 3 --out r.db"), 0))
+    );
+    assert_has(
+        &sandbox.error("compare --image joulediff-jd-test:a 'a | b'"),
+        &["could not be started", "needs `sh`"],
+    );
+
+    let open_ended = "compare --image joulediff-jd-test:a --out moved.db --resume";
+    sandbox.json(&format!("{open_ended} -M 1"));
+    sandbox.sh("docker rmi joulediff-jd-test:a; tar c burn r.db | docker import - joulediff-jd-test:a");
+    assert_has(
+        &sandbox.error(&format!("{open_ended} -M 2")),
+        &["plan has changed", "the image joulediff-jd-test:a was sha256:"],
+    );
+    engine.assert_clean();
+}
+
+#[test]
+fn a_difference_between_c_libraries_is_explained_and_proved_inside_containers() {
+    needs!(
+        has_docker() && is_root() && can_sample() && cfg!(target_arch = "x86_64"),
+        "a Docker engine, root, and musl's x86-64 memcpy"
+    );
+    let engine = Engine::take();
+    for (libc, compiler, libraries) in
+        [("glibc", "cc", "$(ldd app | grep -o '/[^ ]*')"), ("musl", "musl-gcc", "/lib/ld-musl-*.so.1")]
+    {
+        engine.sandbox.build(compiler, "calls.c", "app", &format!("-s {SHORT_COPIES}"));
+        engine.sandbox.sh(&format!("tar ch app {libraries} | docker import - joulediff-jd-test:{libc}"));
+    }
+    let images = "--image joulediff-jd-test:glibc --image joulediff-jd-test:musl";
+    let document = engine
+        .sandbox
+        .json(&format!("compare {images} /app --together --rounds 3 --explain-rounds 1 --prove-rounds 3"));
+    let comparison = &document["comparisons"][0];
+    assert!(
+        comparison["functions"][0]["library"] == "libc"
+            && number(&comparison["functions"][0]["baseline_j"]) > 0.0,
+        "{comparison:#}"
+    );
+    assert_proved(&comparison["proof"], "memcpy", "joulediff-jd-test:musl");
+    engine.assert_clean();
+}
+
+#[test]
+fn a_service_that_is_never_ready_or_dies_gives_a_clear_error_and_leaves_nothing() {
+    needs!(has_docker(), "a Docker engine");
+    for (mode, want, statuses) in [
+        ("deaf", &["not ready after 4s", "licence"][..], &["failed"][..]),
+        ("local", &["on all addresses"], &["failed"]),
+        ("crashes", &["its service was killed by SIGKILL", "out of cheese"], &["ok", "failed"]),
+    ] {
+        let engine = Engine::with_service(&format!(
+            "{SERVICE}command = 'serve {{port}} {mode}'\nready.timeout = 4\n{HOST_LOAD}"
+        ));
+        assert_has(&engine.sandbox.error("run jd-test.toml --out r.db"), want);
+        assert_eq!(engine.statuses(), statuses);
+        engine.assert_clean();
+    }
+}
+
+#[test]
+fn a_missing_image_and_a_broken_build_are_named() {
+    needs!(has_docker(), "a Docker engine");
+    let engine = Engine::with_service(SERVICE);
+    // A registry of our own, which hangs up on every request.
+    let registry = TcpListener::bind("127.0.0.1:0").unwrap();
+    let image = format!("{}/nothing:1", registry.local_addr().unwrap());
+    std::thread::spawn(move || registry.incoming().for_each(drop));
+    assert_has(
+        &engine.sandbox.error(&format!("compare --image {image} true")),
+        &[&format!("the image `{image}` is not here"), "check its name"],
+    );
+    engine.sandbox.write("Dockerfile", "FROM scratch\nCOPY service /\nRUN [\"/service\"]\n");
+    assert_has(&engine.sandbox.error("run jd-test.toml"), &["building", "Dockerfile failed"]);
+    engine.assert_clean();
+}
+
+#[test]
+fn mistakes_around_compose_and_a_taken_port_leave_nothing() {
+    needs!(has_docker(), "a Docker engine");
+    let squatter = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+    let engine = with_compose(HOST_LOAD, "", squatter.local_addr().unwrap().port());
+    assert_has(
+        &engine.sandbox.error("run jd-test.toml"),
+        &["cannot start the Compose services", "a port is taken"],
+    );
+    drop(squatter);
+    engine.sandbox.sh("sed -i 's/serve 9000/serve/' compose.yml");
+    assert_has(
+        &engine.sandbox.error("run jd-test.toml"),
+        &["the Compose service `after` exited with status 2"],
+    );
+    engine.sandbox.sh("sed -i s/app/apq/ jd-test.toml");
+    assert_has(&engine.sandbox.error("run jd-test.toml"), &["has no service `apq`", "did you mean `app`?"]);
+    engine.assert_clean();
+}
+
+#[test]
+fn a_stopped_engine_gives_a_clear_error_and_keeps_the_finished_runs() {
+    needs!(has_docker(), "a Docker engine");
+    // The engine is reached through a link, and the link is taken away after the first run.
+    let engine = Engine::with_service(&format!(
+        "{SERVICE}command = 'serve {{port}}'\n{HOST_LOAD}[hooks]\nconclude = 'rm -f engine'"
+    ));
+    let real = engine.sandbox.sh("docker context inspect --format '{{.Endpoints.docker.Host}}'");
+    std::os::unix::fs::symlink(real.trim().trim_start_matches("unix://"), engine.sandbox.path("engine"))
+        .unwrap();
+    for _ in ["part-way", "from the start"] {
+        let mut command = engine.sandbox.command("run jd-test.toml --out r.db --resume");
+        let ran: Ran = command
+            .env("DOCKER_HOST", format!("unix://{}", engine.sandbox.path("engine").display()))
+            .output()
+            .unwrap()
+            .into();
+        assert_eq!(ran.code, Some(2));
+        assert_has(&ran.stderr, &["the docker engine does not answer", "systemctl start docker"]);
+        assert_eq!(engine.statuses(), ["ok"]);
+        engine.assert_clean();
+    }
+    let ran: Ran =
+        engine.sandbox.command("run jd-test.toml").env("PATH", "/nowhere").output().unwrap().into();
+    assert_has(&ran.stderr, &["no docker or podman command"]);
+}
+
+#[test]
+fn ctrl_c_during_start_up_keeps_the_finished_runs_and_leaves_nothing() {
+    needs!(has_docker(), "a Docker engine");
+    let hooks = "[hooks]\nprepare = 'touch round-$JOULEDIFF_ROUND'\n";
+    for (is_composed, delay) in [(false, 30), (false, 300), (true, 1500)] {
+        let engine = match is_composed {
+            true => with_compose(HOST_LOAD, hooks, 18081),
+            false => {
+                Engine::with_service(&format!("{SERVICE}command = 'serve {{port}}'\n{HOST_LOAD}{hooks}"))
+            }
+        };
+        let child = engine.sandbox.spawn("run jd-test.toml --rounds 1000 --out r.db");
+        wait_until("the second round begins", || engine.sandbox.path("round-2").exists());
+        std::thread::sleep(std::time::Duration::from_millis(delay));
+        signal(&child, Signal::INT);
+        let ran = finish(child);
+        assert_eq!(ran.code, Some(130), "{}", ran.stderr);
+        assert!(engine.statuses().iter().all(|status| status == "ok") && !engine.statuses().is_empty());
+        engine.assert_clean();
+    }
+}
+
+#[test]
+fn what_a_kill_leaves_is_removed_by_the_next_start() {
+    needs!(has_docker(), "a Docker engine");
+    let engine = with_compose("[load]\ncommand = 'touch begun; sleep 1000'\n", "", 18082);
+    let child = engine.sandbox.spawn("run jd-test.toml");
+    wait_until("the run begins", || engine.sandbox.path("begun").exists());
+    engine.sandbox.write(
+        "next.toml",
+        &format!("name = 'jd-test-next'\n{SERVICE}command = 'serve {{port}}'\n{HOST_LOAD}"),
+    );
+    let during = engine.things();
+    engine.sandbox.json("run next.toml --rounds 1");
+    assert_eq!(engine.things(), during, "a living joulediff's containers are left alone");
+    signal(&child, Signal::KILL);
+    finish(child);
+    engine.sandbox.json("run next.toml --rounds 1");
+    engine.assert_clean();
+}
+
+#[test]
+fn podman_works_as_docker_does() {
+    let sandbox = Sandbox::new();
+    // Podman's default limits are more than some machines may grant. Its store is the test's own.
+    sandbox.write(
+        "containers.conf",
+        "[containers]\ndefault_ulimits = ['nofile=1024:1024', 'nproc=1024:1024']\n",
+    );
+    let store = format!(
+        "[storage]\ndriver = 'vfs'\ngraphroot = '{0}/graph'\nrunroot = '{0}/run'\n",
+        sandbox.path("podman").display()
+    );
+    sandbox.write("storage.conf", &store);
+    let environment = [
+        ("CONTAINERS_CONF", sandbox.path("containers.conf")),
+        ("CONTAINERS_STORAGE_CONF", sandbox.path("storage.conf")),
+    ];
+    let podman = |command: &str| {
+        Command::new("sh")
+            .args(["-c", command])
+            .envs(environment.clone())
+            .current_dir(sandbox.path(""))
+            .output()
+            .unwrap()
+    };
+    sandbox.build("musl-gcc", "service.c", "service", "-static");
+    sandbox.build("cc", "burn.c", "burn", "-static");
+    let trial = podman(
+        "tar c service burn | podman import - localhost/test && podman run --rm --network host localhost/test /burn 1",
+    );
+    needs!(is_root() && trial.status.success(), "root, and a machine on which Podman can run");
+
+    let measured = "[measured]\nimage = 'localhost/test'\nnetwork = 'host'\ncommand = '/service serve {port} {variant}'\nenv.JOULEDIFF_SCRATCH = 'x'\n";
+    sandbox.write("e.toml", &format!("{measured}{HOST_LOAD}{PLAIN_AND_PLANTED}"));
+    let ran: Ran = sandbox
+        .command(&format!("run e.toml --engine podman {QUICKLY} --json"))
+        .envs(environment.clone())
+        .output()
+        .unwrap()
+        .into();
+    assert_eq!(ran.code, Some(0), "{}", ran.stderr);
+    assert_planted_cost_is_found(&ran.json());
+    assert!(podman("podman ps -aq").stdout.is_empty());
+}

@@ -181,8 +181,9 @@ static void reap(void) {
     }
 }
 
+/* As the first process of a pid namespace we can reach daemons too. Elsewhere "all" would mean far more. */
 static void terminate(void) {
-    if (program) CALL(kill, -program, SIGTERM, 0, 0);
+    if (program) CALL(kill, CALL(getpid, 0, 0, 0, 0) == 1 ? -1 : -program, SIGTERM, 0, 0);
 }
 
 __attribute__((used, noreturn)) static void begin(long *stack) {

@@ -56,16 +56,19 @@ impl Secrets {
 
     /// Remembers the secrets in a command, in case it prints them without their names.
     pub(crate) fn learn_from(&mut self, text: &str) {
-        for found in NAMED_SECRETS.iter().flat_map(|pattern| pattern.captures_iter(text)) {
+        let named = NAMED_SECRETS.iter().flat_map(|pattern| pattern.captures_iter(text));
+        for found in named.filter(|found| !is_reference(&found[2])) {
             self.learn(found[2].trim_matches(['"', '\'']));
         }
     }
 
+    /// Line by line, since that is how output is kept, and a key may have many.
     fn learn(&mut self, value: &str) {
-        if value.len() >= SHORTEST_LITERAL && !is_reference(value) {
-            self.literals.push(value.to_owned());
-            self.literals.sort_by_key(|literal| std::cmp::Reverse(literal.len()));
-        }
+        self.literals.extend(
+            value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LITERAL).map(str::to_owned),
+        );
+        self.literals.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+        self.literals.dedup();
     }
 
     pub(crate) fn hide(&self, text: &str) -> String {
@@ -131,6 +134,9 @@ mod tests {
         secrets.learn_variable("GITHUB_TOKEN", "ghp_123456");
         secrets.learn_variable("USE_AUTH", "1");
         secrets.learn_variable("OLDPWD", "/home/someone");
+        secrets.learn_variable("DB_PASSWORD", "$2b$hash");
+        secrets.learn_variable("PRIVATE_KEY", "first line\nsecond line");
+        assert_eq!(secrets.hide("$2b$hash, second line"), "[hidden], [hidden]");
         secrets.learn_from("app --password s3cret-word");
         assert_eq!(
             secrets.hide("1: ghp_123456, s3cret-word in /home/someone"),

@@ -114,7 +114,10 @@ fn begin(store: &Store, plan: &Plan, rig: &Rig) -> miette::Result<Result<u64, Ru
 
 fn header(plan: &Plan, rig: &Rig, seed: u64) -> Header {
     let Plan { variants, protocol, phases, units, .. } = plan;
+    // The same command means something else in another directory.
+    let directory = plan.directory.join(".").canonicalize().unwrap_or_default();
     let mut plan = serde_json::to_value(plan).unwrap_or_default();
+    plan["directory"] = directory.to_string_lossy().into();
     rig.secrets.hide_in(&mut plan);
     let system = rustix::system::uname();
     Header {

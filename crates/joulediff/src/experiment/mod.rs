@@ -286,6 +286,16 @@ impl Plan {
             .is_some_and(|phasing| phasing.parts.is_none() && phasing.from.is_none_or(|from| from == stream))
     }
 
+    /// How many CPUs' idle power the estimate charges: the most that any variant may use. It is the same for all,
+    /// since pinning a variant switches no CPU off.
+    pub(crate) fn idle_cpus(&self, allowed: &CpuList) -> usize {
+        self.variants
+            .iter()
+            .map(|variant| variant.work.cpus.as_ref().unwrap_or(allowed).count())
+            .max()
+            .unwrap_or(1)
+    }
+
     pub(crate) fn uses_containers(&self) -> bool {
         self.variants.iter().flat_map(Variant::members).any(|(_, program)| !program.site.is_host())
     }

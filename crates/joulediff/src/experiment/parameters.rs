@@ -18,13 +18,15 @@ pub(crate) fn combinations(lists: &[(String, Vec<String>)], copies: usize) -> Re
     }))
 }
 
-/// Replaces each `{NAME}` that has a value. Other braces belong to the shell, and values are not searched again.
+/// Replaces each `{NAME}` that has a value. Other braces belong to the shell, `${NAME}` too, and values are not
+/// searched again.
 pub(crate) fn fill(template: &str, values: &Values) -> String {
     let mut filled = String::new();
     let mut rest = template;
     while let Some((before, after)) = rest.split_once('{') {
         filled.push_str(before);
-        let known = after.split_once('}').and_then(|(name, tail)| Some((values.get(name)?.as_str(), tail)));
+        let named = after.split_once('}').filter(|_| !before.ends_with('$'));
+        let known = named.and_then(|(name, tail)| Some((values.get(name)?.as_str(), tail)));
         let (text, tail) = known.unwrap_or(("{", after));
         filled.push_str(text);
         rest = tail;
@@ -33,7 +35,7 @@ pub(crate) fn fill(template: &str, values: &Values) -> String {
 }
 
 pub(crate) fn mentions(template: &str, name: &str) -> bool {
-    template.contains(&format!("{{{name}}}"))
+    template.match_indices(&format!("{{{name}}}")).any(|(at, _)| !template[..at].ends_with('$'))
 }
 
 /// The names in `text` that are written like placeholders. `${NAME}` belongs to the shell.
@@ -121,7 +123,7 @@ mod tests {
     #[test]
     fn only_known_names_are_filled_and_only_once() {
         let values = Values::from([("a".into(), "{b}".into()), ("b".into(), "2".into())]);
-        assert_eq!(fill("awk '{print {a}}' ${HOME} {{b}} {", &values), "awk '{print {b}}' ${HOME} {2} {");
+        assert_eq!(fill("awk '{print {a}}' ${b} {{b}} {", &values), "awk '{print {b}}' ${b} {2} {");
     }
 
     #[test]

@@ -144,7 +144,7 @@ impl<T> Visitor<'_> for Scalar<T> {
         if takes_fractions {
             Ok(value)
         } else {
-            Err(E::custom("put this in quotes: as a number, 3.10 would become 3.1"))
+            Err(E::custom("put this in quotes: a bare number loses its trailing zeros, as 3.10 becomes 3.1"))
         }
     }
 }

@@ -44,14 +44,15 @@ impl Exit {
     pub(crate) fn code(self) -> Option<i32> {
         ExitStatus::from_raw(self.0).code()
     }
+
+    pub(crate) fn signal(self) -> Option<i32> {
+        ExitStatus::from_raw(self.0).signal()
+    }
 }
 
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (
-            self.code(),
-            ExitStatus::from_raw(self.0).signal().and_then(signal_hook::low_level::signal_name),
-        ) {
+        match (self.code(), self.signal().and_then(signal_hook::low_level::signal_name)) {
             (Some(code), _) => write!(f, "exited with status {code}"),
             (None, Some(signal)) => write!(f, "was killed by {signal}"),
             (None, None) => f.write_str("was killed by a signal"),

@@ -7,6 +7,8 @@ use crate::store::Kind;
 
 /// More rounds than this are not worth a number.
 const HOPELESS: usize = 10_000;
+/// An interval that holds both zero and this tells nothing.
+const WIDEST_SHOWN: f64 = 100.0;
 
 pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, baseline: &str) -> String {
     let confidence = percent(method.confidence);
@@ -22,7 +24,10 @@ pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, b
             "Undecided: {variant} is at {seen} against {baseline}, but an interval takes more than {rounds}."
         );
     };
-    let range = format!("{confidence}: {} to {}", signed_percent(low), signed_percent(high));
+    let range = match high > WIDEST_SHOWN {
+        true => "the interval is still too wide to show".to_owned(),
+        false => format!("{confidence}: {} to {}", signed_percent(low), signed_percent(high)),
+    };
     match comparison.verdict {
         Verdict::More => {
             format!(
@@ -67,12 +72,17 @@ pub(super) fn source(meter: &Meter) -> String {
 }
 
 /// The phases that carry most of the difference.
-pub(super) fn whereabouts(phases: &[PhaseChange]) -> Option<String> {
+pub(super) fn whereabouts(phases: &[PhaseChange], are_parts: bool) -> Option<String> {
     let main = phases
         .iter()
         .take(3)
+        .filter(|phase| phase.resolved)
         .filter_map(|phase| Some((&phase.name, phase.share.filter(|&share| share >= 0.1)?)));
-    let parts: Vec<String> = main.map(|(name, share)| format!("{name} {}", percent(share))).collect();
+    let part = |(name, share)| match are_parts {
+        true => format!("at {name} of the run {}", percent(share)),
+        false => format!("{name} {}", percent(share)),
+    };
+    let parts: Vec<String> = main.map(part).collect();
     (!parts.is_empty()).then(|| format!("{} of the difference", parts.join(", ")))
 }
 

@@ -31,7 +31,11 @@ pub(crate) fn render(analysis: &Analysis) -> String {
         let functions =
             comparison.explanation.iter().flat_map(|explanation| why(analysis, comparison, explanation));
         lines.extend(
-            findings(comparison).into_iter().chain(phases).chain(functions).map(|line| format!("  {line}")),
+            findings(analysis, comparison)
+                .into_iter()
+                .chain(phases)
+                .chain(functions)
+                .map(|line| format!("  {line}")),
         );
     }
     if let [Variant { phases: Some(phases), .. }] = &analysis.variants[..] {
@@ -102,11 +106,18 @@ fn variants(analysis: &Analysis) -> Vec<String> {
 }
 
 /// Where, why and the proof, a line each.
-fn findings(comparison: &Comparison) -> Vec<String> {
+fn findings(analysis: &Analysis, comparison: &Comparison) -> Vec<String> {
     let differs = matches!(comparison.verdict, Verdict::More | Verdict::Less);
     let leader = comparison.explanation.as_ref().and_then(|explanation| explanation.functions.first());
     let findings = [
-        ("where", comparison.phases.as_deref().filter(|_| differs).and_then(sentences::whereabouts)),
+        (
+            "where",
+            comparison
+                .phases
+                .as_deref()
+                .filter(|_| differs)
+                .and_then(|phases| sentences::whereabouts(phases, are_parts(analysis))),
+        ),
         ("why", leader.filter(|_| differs).map(sentences::cause)),
         ("proof", comparison.proof.as_ref().map(sentences::proof)),
     ];
@@ -120,8 +131,15 @@ fn findings(comparison: &Comparison) -> Vec<String> {
     findings.into_iter().flat_map(lines).collect()
 }
 
+/// Whether the phases are equal parts, for want of markers.
+fn are_parts(analysis: &Analysis) -> bool {
+    analysis.method.phases.is_some_and(|method| method.marker.is_none())
+}
+
 fn phase_table(analysis: &Analysis, phases: &[PhaseChange]) -> Vec<String> {
-    let are_parts = analysis.method.phases.is_some_and(|method| method.marker.is_none());
+    if are_parts(analysis) && !phases.iter().any(|phase| phase.resolved) {
+        return Vec::new();
+    }
     let row = |phase: &PhaseChange| {
         let leader =
             phase.functions.iter().flatten().next().filter(|function| function.difference.is_clear());
@@ -138,8 +156,13 @@ fn phase_table(analysis: &Analysis, phases: &[PhaseChange]) -> Vec<String> {
             remarks.join("; "),
         ]
     };
-    let header =
-        [if are_parts { "part of the run" } else { "phase" }, "baseline", "difference", "95% interval", ""];
+    let header = [
+        if are_parts(analysis) { "part of the run" } else { "phase" },
+        "baseline",
+        "difference",
+        "95% interval",
+        "",
+    ];
     let mut lines = vec![String::new()];
     lines.extend(table(&header, 1..4, phases.iter().take(PHASES_SHOWN).map(row)));
     if let Some(rest) = phases.get(PHASES_SHOWN..).filter(|rest| !rest.is_empty()) {

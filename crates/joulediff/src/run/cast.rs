@@ -200,7 +200,11 @@ impl Rig<'_> {
         let port = wiring.port_of(member.role);
         let mut checks: Vec<Check> =
             log.map(|pattern| Check::Log(pattern.0.as_str().to_owned())).into_iter().collect();
-        checks.extend(http.zip(port).map(|(path, port)| Check::Http { port: port.outside, path }));
+        checks.extend(http.zip(port).map(|(path, port)| Check::Http {
+            port: port.outside,
+            path,
+            last_status: None,
+        }));
         checks.extend(command.map(|program| Check::Command {
             host: self.host.clone(),
             program,

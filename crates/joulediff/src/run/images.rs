@@ -12,7 +12,7 @@ use crate::place::PlaceError;
 use crate::place::container::compose::{Compose, composed};
 use crate::place::container::{Containers, Engine, Image};
 use crate::place::host::Host;
-use crate::store::ImageRecord;
+use crate::store::{ImageRecord, Store, Warning};
 
 /// The engine and the images that are ready in it. Empty for an experiment without containers.
 #[derive(Default)]
@@ -73,11 +73,12 @@ impl Images {
 }
 
 impl Rig<'_> {
-    /// `announce` is told of each step that may take long.
+    /// Notes in `store` what was found. `announce` is told of each step that may take long.
     pub(super) fn prepare_images(
         &mut self,
+        store: &Store,
         announce: &mut dyn FnMut(String),
-    ) -> Result<Vec<ImageRecord>, RunError> {
+    ) -> Result<(), RunError> {
         let mut records = Vec::new();
         for (index, variant) in self.plan.variants.iter().enumerate() {
             let mut record = |role: String, reference: &str, image: &Image| {
@@ -102,11 +103,11 @@ impl Rig<'_> {
                 }
             }
             if matches!(variant.work.site, Site::Compose(_)) {
-                let composed = self.compose_images(index, announce, &mut record)?;
+                let composed = self.compose_images(index, store, announce, &mut record)?;
                 self.images.by_variant.insert(index, composed);
             }
         }
-        Ok(records)
+        Ok(if records.is_empty() { Ok(()) } else { store.add_images(&records) }?)
     }
 
     fn image(&mut self, source: &ImageSource, announce: &mut dyn FnMut(String)) -> Result<Image, RunError> {
@@ -201,6 +202,7 @@ impl Rig<'_> {
     fn compose_images(
         &mut self,
         index: usize,
+        store: &Store,
         announce: &mut dyn FnMut(String),
         record: &mut impl FnMut(String, &str, &Image),
     ) -> Result<Composed, RunError> {
@@ -217,6 +219,15 @@ impl Rig<'_> {
         let programs: Vec<Program> = self.plan.variants[index].members().map(with_any_ports).collect();
         let services = composed(programs.iter());
         let source = self.compose().read(&services)?;
+        let name = self.secrets.hide(&self.plan.variants[index].name);
+        store.pin(&format!("the Compose file of `{name}`"), source.checksum)?;
+        for variable in &source.unset_variables {
+            let warning = Warning::new(
+                "variable-not-set",
+                format!("The Compose file uses ${{{variable}}}, which is empty for `{name}`."),
+            );
+            store.warn(&warning.with_help(format!("set env.{variable} under [measured]")))?;
+        }
         let mut images = BTreeMap::new();
         for service in source.file.services() {
             let replaced = services

@@ -177,7 +177,8 @@ impl Lane {
         let is_stopping = who == MEASURED && matches!(self.state, State::Stopping { .. });
         match self.cast.services[index].take_event() {
             Ok(()) => {}
-            Err(Trouble::Exited(_)) if is_stopping => {}
+            Err(Trouble::Exited(exit))
+                if is_stopping && exit.signal().is_none_or(|signal| signal == libc::SIGTERM) => {}
             Err(Trouble::Ended) if is_stopping => self.finish_now(),
             Err(Trouble::Ended) if !matches!(self.state, State::Starting { .. }) => {
                 self.ended = Some((who, Timestamp::now()))
@@ -268,18 +269,34 @@ impl Lane {
     /// Once the window has closed: a service that died is the cause of whatever else went wrong, and a run in
     /// which a Compose service failed does not count.
     pub(super) fn review(&mut self) {
-        if let Some((Who::Driver, _)) = self.seen.trouble {
-            let mut services = self.cast.services.iter_mut().enumerate();
-            let dead = services.find_map(|(index, it)| {
-                it.task.has_event(COINCIDENCE).then(|| Some((Who::Service(index), it.take_event().err()?)))?
-            });
-            self.seen.trouble =
-                self.ended.map(|(who, _)| (who, Trouble::Ended)).or(dead).or(self.seen.trouble.take());
+        self.seen.paused |= self.cast.services.iter().any(|service| service.was_paused);
+        match self.seen.trouble {
+            Some((Who::Driver, _)) => {
+                let ended = self.ended.map(|(who, _)| (who, Trouble::Ended));
+                self.seen.trouble =
+                    ended.or_else(|| self.dead_service(COINCIDENCE)).or(self.seen.trouble.take());
+            }
+            // A load may see a dying service's socket close, and end well, before that death is reported.
+            None => {
+                self.seen.trouble = self
+                    .dead_service(COINCIDENCE / 3)
+                    .filter(|(_, trouble)| !matches!(trouble, Trouble::Ended))
+            }
+            Some(_) => {}
         }
         if let (Some(project), None) = (&self.cast.project, &self.seen.trouble) {
             self.seen.trouble =
                 project.health().err().map(|error| (Who::Driver, Trouble::Surroundings(error)));
         }
+    }
+
+    /// The first service that is reported dead within `patience` of the window's end.
+    fn dead_service(&mut self, patience: Duration) -> Option<(Who, Trouble)> {
+        let deadline = self.seen.end.plus(patience);
+        self.cast.services.iter_mut().enumerate().find_map(|(index, service)| {
+            let has_event = service.task.has_event(deadline.since(Timestamp::now()));
+            Some((Who::Service(index), has_event.then(|| service.take_event())?.err()?))
+        })
     }
 
     /// CPU nanoseconds over the run, with time counted from its start.

@@ -114,7 +114,7 @@ impl Metering {
         }
     }
 
-    /// Every channel's readings for a run that began at `start`, used `cpu` and had `cpus` CPUs to itself.
+    /// Every channel's readings for a run that began at `start`, and used `cpu`. The estimate charges `cpus` CPUs' idle power.
     pub(super) fn readings(&self, start: Timestamp, cpu: &Series, cpus: usize) -> Vec<Reading> {
         let Source::Estimated(model) = &self.source else {
             let from_start = |series: &Series| {

@@ -70,6 +70,8 @@ pub(crate) fn run(
     let plan = rig.plan;
     let mut runner = Runner { plan, rig, store, seed, show, ledger, set_up: Vec::new(), pace: None };
     let outcome = runner.all_rounds();
+    // A signal that is still pending stops the experiment; only a further one may stop the clean-up.
+    let outcome = runner.rig.interrupt.check().map_err(RunError::from).and(outcome);
     outcome.and(runner.clean_up())
 }
 

@@ -21,10 +21,7 @@ impl Runner<'_> {
             self.set_up[index] =
                 self.rig.hook("set-up", setup, &self.rig.variables(index, None), &self.rig.directories())?;
         }
-        let images = self.rig.prepare_images(&mut |doing| (self.show)(&step(doing)))?;
-        if !images.is_empty() {
-            self.store.add_images(&images)?;
-        }
+        self.rig.prepare_images(self.store, &mut |doing| (self.show)(&step(doing)))?;
 
         let warmups = self.plan.protocol.warmup;
         for round in 0..warmups {
@@ -82,13 +79,16 @@ fn step(doing: String) -> Progress {
     Progress { doing, rounds: (0, 0), time_left: None, may_be_long: true }
 }
 
-/// One hook of each variant, but `None` for those that an earlier variant has as well.
+/// One hook of each variant, but `None` for those that an earlier variant has as well, unless they ask
+/// which variant they are for.
 fn distinct<'a>(plan: &'a Plan, hook: fn(&'a Hooks) -> &'a Option<Program>) -> Vec<Option<&'a Program>> {
     let all: Vec<Option<&Program>> =
         plan.variants.iter().map(|variant| hook(&variant.hooks).as_ref()).collect();
     all.iter()
         .enumerate()
-        .map(|(index, program)| program.filter(|_| !all[..index].contains(program)))
+        .map(|(index, program)| {
+            program.filter(|it| !all[..index].contains(program) || it.text().contains("JOULEDIFF_VARIANT"))
+        })
         .collect()
 }
 

@@ -51,20 +51,21 @@ impl Rig<'_> {
 impl Runner<'_> {
     /// Proves each variant's difference from the baseline. `rounds_before` is for showing progress.
     pub(super) fn prove(&mut self, prove: &Prove, mut rounds_before: u32) -> Result<(), RunError> {
+        let own = prove.library.as_ref().map(|path| self.read_library(path)).transpose()?;
+        let checksum = own.as_deref().map(crc32fast::hash);
         for (variant, comparison) in (1..).zip(analyse(self.store, &Question::default())?.comparisons) {
             let replacement =
                 prove.library.as_ref().map(|path| path.rsplit('/').next().unwrap_or(path).to_owned());
             let (id, mut proof) = match self.store.proof([0, variant])? {
-                Some((id, begun)) if begun.obstacle.is_none() && begun.replacement == replacement => {
-                    (id, begun)
-                }
+                Some((id, begun)) if begun.obstacle.is_none() && begun.checksum == checksum => (id, begun),
                 _ => {
-                    let proof = suspect(&comparison, variant, replacement);
+                    let proof = ProofRecord { checksum, ..suspect(&comparison, variant, replacement) };
                     (self.store.save_proof(None, &proof)?, proof)
                 }
             };
             if proof.obstacle.is_none() {
-                proof.obstacle = self.measure_proof(id, &proof, prove, rounds_before)?;
+                proof.obstacle =
+                    self.measure_proof(id, &proof, own.as_deref(), prove.rounds, rounds_before)?;
                 self.store.save_proof(Some(id), &proof)?;
                 rounds_before += prove.rounds;
             }
@@ -72,12 +73,21 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Gives the obstacle, if one turns up.
+    /// A set-up command may be what makes it.
+    fn read_library(&mut self, path: &str) -> Result<Vec<u8>, RunError> {
+        self.get_ready()?;
+        let path = self.plan.directory.join(fill(path, &self.rig.directories()));
+        Ok(std::fs::read(&path)
+            .map_err(|cause| PlaceError::from(PlanError::Missing { what: "library", path, cause }))?)
+    }
+
+    /// `own` is the user's library, if they gave one. Gives the obstacle, if one turns up.
     fn measure_proof(
         &mut self,
         id: i64,
         proof: &ProofRecord,
-        prove: &Prove,
+        own: Option<&[u8]>,
+        rounds: u32,
         rounds_before: u32,
     ) -> Result<Option<String>, RunError> {
         let slot = |purpose, round, variant| Slot { purpose, round, variant, proof: Some(id) };
@@ -86,22 +96,15 @@ impl Runner<'_> {
                 .map(|purpose| slot(purpose, round, proof.heavier));
             [&[slot(Purpose::Proof, round, proof.lighter)], &heavier[..]].concat()
         };
-        if (0..prove.rounds).all(|round| self.windows_to_do(arms(round)).0.is_empty()) {
+        if (0..rounds).all(|round| self.windows_to_do(arms(round)).0.is_empty()) {
             return Ok(None);
         }
         self.get_ready()?;
-        let library = match &prove.library {
-            Some(path) => {
-                let path = self.plan.directory.join(fill(path, &self.rig.directories()));
-                std::fs::read(&path)
-                    .map_err(|cause| PlaceError::from(PlanError::Missing { what: "library", path, cause }))?
-            }
-            None => built_in(proof.function.as_deref()).unwrap_or_default().to_vec(),
-        };
-        self.rig.install(Purpose::Replaced, &library)?;
+        let library = own.or_else(|| built_in(proof.function.as_deref())).unwrap_or_default();
+        self.rig.install(Purpose::Replaced, library)?;
         self.rig.install(Purpose::Control, CONTROL)?;
 
-        let all_rounds = rounds_before + prove.rounds;
+        let all_rounds = rounds_before + rounds;
         let (check, _) = self.windows_to_do(vec![slot(Purpose::Check, 0, proof.heavier)]);
         match self.round(&check, "checking the replacement", (rounds_before, all_rounds)) {
             Ok(Ok(())) => {}
@@ -110,16 +113,18 @@ impl Runner<'_> {
             }
             // The verdict and the explanation stand, whatever the library does to the program.
             Err(failure @ RunError::Failed { .. }) => {
-                return Ok(Some(format!("with the replacement preloaded, {failure}")));
+                return Ok(Some(format!(
+                    "the library may be built for another C library. With it preloaded, {failure}"
+                )));
             }
             Err(other) => return Err(other),
         }
         if samples_in_replacement(self.store, id)?.unwrap_or(0) == 0 {
             return Ok(Some(NEVER_CALLED.to_owned()));
         }
-        for round in 0..prove.rounds {
+        for round in 0..rounds {
             let (windows, _) = self.windows_to_do(arms(round));
-            let label = format!("proof round {} of {}", round + 1, prove.rounds);
+            let label = format!("proof round {} of {}", round + 1, rounds);
             self.round(&windows, &label, (rounds_before + round, all_rounds))?
                 .expect("these rounds are not sampled");
         }
@@ -149,6 +154,7 @@ fn suspect(comparison: &Comparison, variant: usize, replacement: Option<String>)
         heavier,
         function: leader.map(|leader| leader.name.clone()),
         replacement,
+        checksum: None,
         obstacle,
     }
 }

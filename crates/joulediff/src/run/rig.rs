@@ -103,6 +103,8 @@ impl<'a> Rig<'a> {
         for (lane, (variant, variables)) in lanes.iter_mut().zip(members()) {
             leftovers.push(self.bring_up(lane, variant, variables)?);
         }
+        // A start-up that a signal cut short is no failure of the variant's.
+        self.interrupt.check()?;
         if lanes.iter().any(|lane| lane.seen.trouble.is_none()) {
             self.interrupt.sleep(plan.protocol.pause)?;
         }
@@ -113,13 +115,9 @@ impl<'a> Rig<'a> {
         let profiles: Vec<_> = samplers.into_iter().map(|sampler| sampler.map(Sampler::finish)).collect();
         let is_shallow = |it: &Profile| it.cut_short as f64 > MANY_CUT_SHORT * it.samples.len() as f64;
         let needs_deep_stacks = !self.deep_stacks && profiles.iter().flatten().any(is_shallow);
+        let circumstances = Circumstances { started, suspended, cpus: plan.idle_cpus(&CpuList::allowed()) };
         let finish = |((slot, lane), profile): ((&Slot, Lane), Option<Profile>)| {
-            let cpus = plan.variants[slot.variant]
-                .work
-                .cpus
-                .as_ref()
-                .map_or_else(|| CpuList::allowed().count(), CpuList::count);
-            self.record(*slot, lane, profile, &Circumstances { started, suspended, cpus })
+            self.record(*slot, lane, profile, &circumstances)
         };
         let runs = slots.iter().zip(lanes).zip(profiles).map(finish).collect();
         let conclude = |(variant, variables): (&Variant, _)| {

@@ -33,6 +33,7 @@ pub(super) enum Check {
     Http {
         port: u16,
         path: String,
+        last_status: Option<u16>,
     },
     Command {
         host: Host,
@@ -54,12 +55,21 @@ pub(super) struct Service {
     limit: Duration,
     pub(super) started: Timestamp,
     next_question: Timestamp,
+    pub(super) was_paused: bool,
 }
 
 impl Service {
     pub(super) fn new(title: String, task: Task, checks: Vec<Check>, limit: Duration) -> Self {
         let now = Timestamp::now();
-        Self { title, task, checks: checks.into(), limit, started: now, next_question: now }
+        Self {
+            title,
+            task,
+            checks: checks.into(),
+            limit,
+            started: now,
+            next_question: now,
+            was_paused: false,
+        }
     }
 
     pub(super) fn start(&mut self) -> Result<(), Trouble> {
@@ -73,7 +83,9 @@ impl Service {
 
     /// Takes the event that is waiting. A program that ends well and leaves a daemon behind is still up.
     pub(super) fn take_event(&mut self) -> Result<(), Trouble> {
-        match self.task.next_event() {
+        let event = self.task.next_event();
+        self.was_paused |= matches!(event, Ok(Event::Paused(_)));
+        match event {
             Ok(Event::Exited(_, exit)) if exit.code() != Some(0) => Err(Trouble::Exited(exit)),
             Ok(Event::Drained(..)) => Err(Trouble::Ended),
             other => Trouble::of(other).map_or(Ok(()), Err),
@@ -96,7 +108,7 @@ impl Service {
                 self.next_question = Timestamp::now().plus(ASK_EVERY);
             }
             if Timestamp::now().since(self.started) > self.limit {
-                return Err(Trouble::NotReady { limit: self.limit, awaited: check.awaited() });
+                return Err(Trouble::NotReady { limit: self.limit, awaited: check.awaited(&self.task) });
             }
             return Ok(false);
         }
@@ -117,14 +129,13 @@ impl Service {
 impl Check {
     fn passes(&mut self, task: &Task) -> Result<bool, Trouble> {
         Ok(match self {
-            Self::Listening { port, beyond_loopback } => ["tcp", "tcp6"].iter().any(|table| {
-                let table = std::fs::read_to_string(format!("/proc/{}/net/{table}", task.keeper()))
-                    .unwrap_or_default();
-                is_listening(&table, *port, *beyond_loopback)
-            }),
+            Self::Listening { port, beyond_loopback } => listeners_beside(task)
+                .iter()
+                .any(|it| it.port == *port && !(*beyond_loopback && it.is_loopback)),
             Self::Log(_) => task.has_matched(),
-            Self::Http { port, path } => {
-                http_status(*port, path).is_some_and(|status| (200..400).contains(&status))
+            Self::Http { port, path, last_status } => {
+                *last_status = http_status(*port, path);
+                last_status.is_some_and(|status| (200..400).contains(&status))
             }
             Self::Command { host, program, running } => {
                 let Some(mut attempt) = running.take() else {
@@ -158,31 +169,54 @@ impl Check {
     }
 
     /// What has not happened, to follow "it had yet to".
-    fn awaited(&self) -> String {
+    fn awaited(&self, task: &Task) -> String {
         match self {
-            Self::Listening { port, beyond_loopback: false } => format!("listen on port {port}"),
-            Self::Listening { port, .. } => {
-                format!("listen on port {port} on all addresses (0.0.0.0), as a container must to be reached")
-            }
+            Self::Listening { port, .. } => match &listeners_beside(task)[..] {
+                all if all.iter().any(|it| it.port == *port) => {
+                    format!(
+                        "listen on port {port} on all addresses (0.0.0.0), as a container must to be reached"
+                    )
+                }
+                // A container's network holds little else; the host's holds everyone's.
+                [first, rest @ ..] if rest.iter().all(|it| it.port == first.port) => {
+                    format!("listen on port {port}, though something listens on {}", first.port)
+                }
+                _ => format!("listen on port {port}"),
+            },
             Self::Log(pattern) => format!("print a line that matches `{pattern}`"),
-            Self::Http { path, .. } => format!("answer {path} with a status below 400"),
+            Self::Http { path, last_status: Some(status), .. } => {
+                format!("answer {path} with anything but status {status}")
+            }
+            Self::Http { path, port, .. } => format!("answer {path} on port {port}"),
             Self::Command { program, .. } => format!("let `{}` succeed", program.text()),
             Self::Project { waiting, .. } => format!("see the health check of `{waiting}` pass"),
         }
     }
 }
 
-/// `table` is `/proc/net/tcp` or `tcp6`: in each row, the second field is the local address and port in
-/// hexadecimal, and the fourth is the state, of which 0A is listening.
-fn is_listening(table: &str, port: u16, beyond_loopback: bool) -> bool {
-    table.lines().any(|row| {
-        let [_, local, _, "0A"] = row.split_whitespace().take(4).collect::<Vec<_>>()[..] else {
-            return false;
-        };
-        let Some((address, number)) = local.split_once(':') else { return false };
+#[derive(Debug, PartialEq, Eq)]
+struct Listener {
+    port: u16,
+    is_loopback: bool,
+}
+
+/// Those on the network that `task` is on.
+fn listeners_beside(task: &Task) -> Vec<Listener> {
+    let table =
+        |name| std::fs::read_to_string(format!("/proc/{}/net/{name}", task.keeper())).unwrap_or_default();
+    listeners(&(table("tcp") + &table("tcp6")))
+}
+
+/// In each row of the kernel's table, the second field is the local address and port in hexadecimal, and the
+/// fourth is the state, of which 0A is listening.
+fn listeners(table: &str) -> Vec<Listener> {
+    let listener = |row: &str| {
+        let [_, local, _, "0A"] = row.split_whitespace().take(4).collect::<Vec<_>>()[..] else { return None };
+        let (address, port) = local.split_once(':')?;
         let is_loopback = address.ends_with("0100007F") || address == "00000000000000000000000001000000";
-        u16::from_str_radix(number, 16) == Ok(port) && !(beyond_loopback && is_loopback)
-    })
+        Some(Listener { port: u16::from_str_radix(port, 16).ok()?, is_loopback })
+    };
+    table.lines().filter_map(listener).collect()
 }
 
 fn http_status(port: u16, path: &str) -> Option<u16> {
@@ -204,10 +238,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_listener_on_loopback_is_not_enough_for_a_published_port() {
+    fn listeners_are_told_from_connections_and_loopback_from_all_addresses() {
         let table = "  sl  local_address rem_address   st\n 0: 0100007F:1F90 00000000:0000 0A 0\n 1: 00000000:0050 00000000:0000 0A 0\n\
                      2: 00000000:0051 0100007F:9999 01 0\n";
-        assert!(is_listening(table, 8080, false) && is_listening(table, 80, true));
-        assert!(!is_listening(table, 8080, true) && !is_listening(table, 81, false));
+        assert_eq!(
+            listeners(table),
+            [Listener { port: 8080, is_loopback: true }, Listener { port: 80, is_loopback: false }]
+        );
     }
 }

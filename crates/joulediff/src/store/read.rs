@@ -147,7 +147,7 @@ impl Store {
 
     /// The latest proof on two variants, given in either order, with its id.
     pub(crate) fn proof(&self, variants: [usize; 2]) -> Result<Option<(i64, ProofRecord)>, StoreError> {
-        let sql = "SELECT id, lighter, heavier, function, replacement, obstacle FROM proofs \
+        let sql = "SELECT id, lighter, heavier, function, replacement, checksum, obstacle FROM proofs \
                    WHERE (lighter, heavier) IN (VALUES (?1, ?2), (?2, ?1)) ORDER BY id";
         let mut all = self.rows(sql, variants.map(|variant| variant as i64), |row| {
             let (lighter, heavier) = (index(row, 1)?, index(row, 2)?);
@@ -158,7 +158,8 @@ impl Store {
                     heavier,
                     function: row.get(3)?,
                     replacement: row.get(4)?,
-                    obstacle: row.get(5)?,
+                    checksum: row.get(5)?,
+                    obstacle: row.get(6)?,
                 },
             ))
         })?;

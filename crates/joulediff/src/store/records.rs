@@ -197,6 +197,7 @@ pub(crate) struct ProofRecord {
     pub(crate) heavier: usize,
     pub(crate) function: Option<String>,
     pub(crate) replacement: Option<String>,
+    pub(crate) checksum: Option<u32>,
     pub(crate) obstacle: Option<String>,
 }
 

@@ -27,6 +27,19 @@ impl Store {
         Ok(())
     }
 
+    /// Notes the checksum of a file that the plan only names. It is an error if runs were made with another.
+    pub(crate) fn pin(&self, what: &str, checksum: u32) -> Result<(), StoreError> {
+        let row = (format!("checksum of {what}"), checksum.to_string());
+        let differs = "SELECT count(*) > 0 FROM meta WHERE key = ?1 AND value != ?2";
+        if self.has_good_runs()? && self.sql(|db| db.query_row(differs, row.clone(), |row| row.get(0)))? {
+            return Err(StoreError::PlanChanged {
+                path: self.path.clone(),
+                difference: format!("Since then, {what} was edited"),
+            });
+        }
+        self.sql(|db| db.execute("INSERT OR REPLACE INTO meta VALUES (?1, ?2)", row).map(drop))
+    }
+
     pub(super) fn has_good_runs(&self) -> Result<bool, StoreError> {
         self.sql(|db| db.query_row("SELECT count(*) > 0 FROM runs WHERE status = 'ok'", [], |row| row.get(0)))
     }
@@ -37,6 +50,8 @@ fn identity(header: &Header) -> Value {
         header.channels.iter().map(|channel| format!("{} {}", channel.meter, channel.name)).collect();
     json!({
         "the number of variants": header.variants.len(),
+        // First, since a change to it can show in the variants too.
+        "protocol": header.plan.get("protocol"),
         "plan": header.plan,
         "the seed": header.design.seed,
         "the meter": channels.join(", "),

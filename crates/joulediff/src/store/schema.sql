@@ -109,6 +109,7 @@ CREATE TABLE proofs (
     heavier     INTEGER NOT NULL REFERENCES variants, -- the one in which the function is replaced
     function    TEXT,
     replacement TEXT, -- the name of the user's library; null for the built-in one
+    checksum    INTEGER, -- the CRC-32 of the user's library
     obstacle    TEXT -- why the proof could not be made
 );
 

@@ -62,13 +62,14 @@ impl Store {
 
     /// Saves `proof` under `id`, or else as a new one. Gives its id.
     pub(crate) fn save_proof(&self, id: Option<i64>, proof: &ProofRecord) -> Result<i64, StoreError> {
-        let sql = "INSERT INTO proofs VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET obstacle = ?6 RETURNING id";
+        let sql = "INSERT INTO proofs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET obstacle = ?7 RETURNING id";
         let row = params![
             id,
             proof.lighter as i64,
             proof.heavier as i64,
             proof.function,
             proof.replacement,
+            proof.checksum,
             proof.obstacle
         ];
         self.transaction(|db| db.query_row(sql, row, |row| row.get(0)))

@@ -82,3 +82,15 @@ fn together_runs_overlap_on_one_cpu() {
     assert_eq!(sandbox.read("a.cpus"), sandbox.read("b.cpus"));
     assert!(sandbox.read("a.cpus").split_whitespace().nth(1).unwrap().parse::<u32>().is_ok());
 }
+
+#[test]
+fn pinning_a_variant_does_not_spare_it_idle_power() {
+    let sandbox = Sandbox::new();
+    let cpu = sandbox.sh("grep Cpus_allowed_list /proc/self/status | grep -oE '[0-9]+$'");
+    let variants =
+        format!("[[variants]]\nname = 'free'\n[[variants]]\nname = 'pinned'\nmeasured.cpus = {cpu}");
+    sandbox.write("e.toml", &format!("[measured]\ncommand = 'sleep 0.3'\n{variants}"));
+    let document = sandbox.json("run e.toml --rounds 1 --meter estimate");
+    let [free, pinned] = [0, 1].map(|variant| number(&document["variants"][variant]["power_w"]));
+    assert!((pinned / free - 1.0).abs() < 0.1, "{pinned} W against {free} W");
+}

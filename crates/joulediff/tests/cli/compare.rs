@@ -54,6 +54,8 @@ fn hooks_and_warmup_come_in_order() {
     ));
     assert_eq!(sandbox.read("log"), "Sp0cp0cp1cp1cp2cp2cX");
     assert_eq!(document["variants"][0]["runs"], 2);
+    sandbox.json("compare -n a true -n b true --setup 'printf $JOULEDIFF_VARIANT >> each' --runs 1");
+    assert_eq!(sandbox.read("each"), "ab");
 }
 
 #[test]

@@ -165,10 +165,10 @@ fn compare_takes_images_and_loses_no_cpu_time_of_a_short_lived_container() {
     );
     assert_eq!(each(&document["variants"], "name"), ["joulediff-jd-test:a", "host"]);
     assert!((0..2).all(|variant| (0.039..0.075).contains(&cpu(&document, variant))), "{document:#}");
-    assert!(
-        (0.079..0.12)
-            .contains(&cpu(&sandbox.json("compare --image joulediff-jd-test:a --rounds 3 --out r.db"), 0))
-    );
+    assert!((0.079..0.12).contains(&cpu(
+        &sandbox.json("compare --image joulediff-jd-test:a --rounds 3 --sysfs tmp --out r.db"),
+        0
+    )));
     assert_has(
         &sandbox.error("compare --image joulediff-jd-test:a 'a | b'"),
         &["could not be started", "needs `sh`"],
@@ -376,4 +376,21 @@ fn podman_works_as_docker_does() {
     assert_eq!(ran.code, Some(0), "{}", ran.stderr);
     assert_planted_cost_is_found(&ran.json());
     assert!(podman("podman ps -aq").stdout.is_empty());
+}
+
+#[test]
+fn an_unset_variable_is_pointed_out_and_an_edited_compose_file_is_not_resumed() {
+    needs!(has_docker(), "a Docker engine");
+    let engine = Engine::with_service("[measured]\ncompose = 'compose.yml'\nservice = 'job'\nenv.SIZ = 1");
+    engine.sandbox.build("cc", "burn.c", "service", "-static");
+    engine.sandbox.write("compose.yml", "services:\n  job: {build: ., command: '5${SIZE}0'}\n");
+    let document = engine.sandbox.json("run jd-test.toml -M 1 --out r.db");
+    assert!((0.049..0.09).contains(&number(&document["variants"][0]["cpu_time_s"]["mean"])), "{document:#}");
+    assert_has(&warning(&document, "variable-not-set"), &["${SIZE}"]);
+    engine.sandbox.sh("sed -i s/5/9/ compose.yml");
+    assert_has(
+        &engine.sandbox.error("run jd-test.toml -M 2 --out r.db --resume"),
+        &["Compose file", "was edited"],
+    );
+    engine.assert_clean();
 }

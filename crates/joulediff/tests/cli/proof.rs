@@ -76,6 +76,12 @@ fn anything_else_takes_the_users_library_and_one_that_is_never_called_proves_not
     assert_has(&unused["obstacle"].to_string(), &["never seen to run"]);
     assert_eq!(unused["gap_closed"], Value::Null);
     assert_proved(&proof("--prove-with 'my quick.so'"), "strcspn", "./slow");
+    sandbox.sh("cp broken.so 'my quick.so'");
+    assert_eq!(
+        proof("--prove-with 'my quick.so'")["gap_closed"],
+        Value::Null,
+        "a changed library is proved anew"
+    );
     assert_has(&sandbox.error("compare ./plain ./slow --prove-with absent.so"), &["cannot read the library"]);
 }
 

@@ -123,6 +123,11 @@ fn a_changed_plan_is_refused_and_the_result_kept() {
             &["plan has changed", want],
         );
     }
+    let mut elsewhere = sandbox.command("compare -n a true -n b true --rounds 2 --out ../r.db --resume");
+    assert_has(
+        &Ran::from(elsewhere.current_dir(sandbox.path("tmp")).output().unwrap()).stderr,
+        &["directory was"],
+    );
     assert_has(&sandbox.error("compare true --out r.db"), &["exists already", "--overwrite"]);
     assert_eq!(sandbox.json("compare -n a true -n b true --rounds 2 --out r.db --resume"), first);
     assert_eq!(
@@ -180,4 +185,17 @@ fn a_file_size_limit_is_an_error_and_not_a_crash() {
         .sh(&format!("ulimit -f 300; {} {FILLING} 2>&1; echo status $?", env!("CARGO_BIN_EXE_joulediff")));
     assert_has(&output, &["file size limits", "status 2"]);
     assert!(number(&sandbox.json("report disk/r.db")["variants"][0]["runs"]) > 0.0);
+}
+
+#[test]
+fn a_signal_while_a_run_is_torn_down_does_not_cancel_the_clean_up() {
+    let sandbox = Sandbox::new();
+    sandbox.write("stubborn", "trap 'touch ending' TERM; touch trapped; while :; do sleep 0.05; done");
+    let command = "sh stubborn & until [ -e trapped ]; do sleep 0.01; done";
+    let child = sandbox
+        .spawn(&format!("compare '{command}' --linger 0 --rounds 1 --cleanup 'sleep 0.2; touch cleaned'"));
+    wait_until("the leftover is being ended", || sandbox.path("ending").exists());
+    signal(&child, Signal::TERM);
+    assert_eq!(finish(child).code, Some(143));
+    assert!(sandbox.path("cleaned").exists());
 }

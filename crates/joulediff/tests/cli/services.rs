@@ -136,3 +136,21 @@ fn markers_are_found_amid_far_more_output_than_is_kept() {
     assert!(each(&document["variants"][0]["phases"], "name").ends_with(&["fill", "drain"]));
     assert!(sandbox.query::<u32>("r.db", "SELECT count(*) FROM log_lines")[0] < 5000);
 }
+
+#[test]
+fn a_sensor_is_said_to_include_the_load() {
+    let rapl = crate::fake_rapl::FakeRapl::new(&[("intel-rapl:0", "package-0", 40.0, 262_143, 1.0)]);
+    let sandbox = with_service(&format!("[measured]\ncommand = './service serve {{port}}'\n{LOAD}"));
+    let document = sandbox.json(&format!("run e.toml --rounds 1 {}", rapl.flag()));
+    assert_eq!(document["meter"]["kind"], "measured");
+    assert_has(&warning(&document, "load-included"), &["--meter estimate"]);
+}
+
+#[test]
+fn a_run_does_not_count_if_its_service_died_unnoticed_by_the_load_or_was_stopped() {
+    let service = "[measured]\ncommand = 'echo $$ > pid; echo up; exec sleep 1000'\nready.log = 'up'";
+    let sandbox = with_service(&format!("{service}\n[load]\ncommand = 'kill -KILL $(cat pid)'"));
+    assert_has(&sandbox.error("run e.toml"), &["its service was killed by SIGKILL"]);
+    sandbox.write("e.toml", &format!("{service}\n[load]\ncommand = 'kill -STOP $(cat pid); sleep 0.5'"));
+    assert_has(&sandbox.error("run e.toml"), &["suspended or stopped"]);
+}

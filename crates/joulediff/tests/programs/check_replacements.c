@@ -54,6 +54,7 @@ static void check_all(size_t size, size_t to, size_t from) {
     }
 
     for (size_t i = 0; i < size; i++) expected[to + i] = 0xa5;
+    // cppcheck-suppress memsetValueOutOfRange ; only the low byte may be used
     CHECK(memset(area + to, 0x1a5, size) == area + to && is_as_expected(to, size));
 
     if (size > 0) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::closest;
 use super::format::{self, Experiment};
 use super::mistake::Mistake;
-use super::variant::{BUILT_IN, Builder};
+use super::text::{BUILT_IN, Builder};
 use crate::experiment::parameters::{Values, combinations, is_name_character, qualified};
 use crate::experiment::{Plan, PlanError, Variant};
 use crate::store::{Phasing, Units};

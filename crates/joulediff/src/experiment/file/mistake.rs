@@ -126,6 +126,7 @@ impl FileError {
             line if line.contains('\\') && message.contains("escape") => {
                 "put text with backslashes in 'single quotes'"
             }
+            line if line.starts_with("```") => "remove the Markdown fence from around the text",
             line if line.trim() == "[variants]" => "start each variant with [[variants]], in double brackets",
             line if line.contains(':') && !line.contains('=') => "the file is TOML: write `key = \"value\"`",
             _ if message.starts_with("not a regular") => {

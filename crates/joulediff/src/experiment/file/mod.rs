@@ -3,6 +3,8 @@
 mod expand;
 mod format;
 mod mistake;
+mod roles;
+mod text;
 mod variant;
 
 use std::io::{self, Read};

@@ -1,47 +1,16 @@
-//! Making one variant: its tables laid over the experiment's, its parameters put in, and the outcome checked.
+//! Making one variant: its tables laid over the experiment's, and turned into programs.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use indexmap::IndexMap;
-
-use super::closest;
 use super::format::{self, Command, Experiment, Number, Process};
 use super::mistake::Mistake;
-use crate::experiment::parameters::{Values, fill, is_name_character, is_port, placeholders};
-use crate::experiment::values::Text;
+use super::roles::check_roles;
+use super::text::{Builder, below};
+use crate::experiment::parameters::{is_port, placeholders};
 use crate::experiment::{
-    CommandLine, ComposeService, Container, Figure, Helper, Hooks, ImageSource, Plan, Program, Ready, Site,
-    Variant,
+    ComposeService, Container, Figure, Helper, Hooks, ImageSource, Program, Ready, Site, Variant,
 };
 use crate::store::Units;
 
-/// Placeholders that are not the user's parameters.
-pub(super) const BUILT_IN: [&str; 4] = ["variant", "port", "scratch", "cache"];
-
-pub(super) struct Builder<'a> {
-    plan: &'a Plan,
-    name: String,
-    parameters: Values,
-    /// The parameters that some text has asked for.
-    used: &'a mut BTreeSet<String>,
-    /// Whether a set-up command could still make a file that is missing now.
-    has_setup: bool,
-}
-
-fn below<'k>(table: &[&'k str], key: &'k str) -> Vec<&'k str> {
-    [table, &[key]].concat()
-}
-
-impl<'a> Builder<'a> {
-    pub(super) fn new(
-        plan: &'a Plan,
-        name: String,
-        parameters: Values,
-        used: &'a mut BTreeSet<String>,
-    ) -> Self {
-        Self { plan, name, parameters, used, has_setup: false }
-    }
-
+impl Builder<'_> {
     pub(super) fn variant(
         &mut self,
         shared: &Experiment,
@@ -58,6 +27,7 @@ impl<'a> Builder<'a> {
                 helper.clone().over(&shared.helpers.get(name).cloned().unwrap_or_default()),
             );
         }
+        self.ports = helpers.keys().map(|name| format!("port.{name}")).collect();
         check_roles(&measured, load.as_ref(), &helpers)?;
 
         let compose =
@@ -193,6 +163,9 @@ impl<'a> Builder<'a> {
 
     fn volumes(&mut self, volumes: &[String], keys: &[&str]) -> Result<Vec<String>, Mistake> {
         let volumes = self.list(volumes, keys)?;
+        for source in volumes.iter().filter_map(|volume| Some(volume.split_once(':')?.0)) {
+            self.path(source, keys)?;
+        }
         match volumes
             .iter()
             .find(|volume| !volume.split(':').nth(1).is_some_and(|target| target.starts_with(['/', '{'])))
@@ -294,89 +267,6 @@ impl<'a> Builder<'a> {
         };
         Ok(Some((found, figure.unit.unwrap_or_else(|| unit.to_owned()))))
     }
-
-    fn command(&mut self, command: &Command, keys: &[&str]) -> Result<Program, Mistake> {
-        let program = match command {
-            Command::Line(line) => Program::in_shell(&self.script(line, keys)?).without_needless_shell(),
-            Command::Words(words) => {
-                let words = words.iter().map(|word| self.script(&word.0, keys)).collect::<Result<_, _>>()?;
-                Program { command: Some(CommandLine::Words(words)), ..Program::default() }
-            }
-        };
-        program.argv().map_err(|error| {
-            Mistake::at(keys, error.to_string(), "check its quotes, and that it is not empty")
-        })?;
-        Ok(program)
-    }
-
-    fn variables(
-        &mut self,
-        variables: &IndexMap<String, Text>,
-        table: &[&str],
-    ) -> Result<BTreeMap<String, String>, Mistake> {
-        let variable = |(name, value): (&String, &Text)| match name.is_empty() || name.contains(['=', '\0']) {
-            true => Err(Mistake::at(
-                &below(table, name),
-                format!("`{name}` cannot name a variable"),
-                "write it like { NAME = \"value\" }",
-            )),
-            false => Ok((name.clone(), self.script(&value.0, &below(table, name))?)),
-        };
-        variables.iter().map(variable).collect()
-    }
-
-    fn path(&mut self, path: &str, keys: &[&str]) -> Result<String, Mistake> {
-        let path = self.text(path, keys)?;
-        let whole = self.plan.directory.join(&path);
-        if !self.has_setup && placeholders(&path).next().is_none() && !whole.exists() {
-            return Err(Mistake::at(
-                keys,
-                format!("{} does not exist", whole.display()),
-                "paths are relative to the experiment file",
-            ));
-        }
-        Ok(path)
-    }
-
-    fn list(&mut self, texts: &[String], keys: &[&str]) -> Result<Vec<String>, Mistake> {
-        texts.iter().map(|text| self.script(text, keys)).collect()
-    }
-
-    fn optional(&mut self, text: &Option<String>, keys: &[&str]) -> Result<Option<String>, Mistake> {
-        text.as_ref().map(|text| self.text(text, keys)).transpose()
-    }
-
-    /// Fills in text in which braces can only be placeholders.
-    fn text(&mut self, text: &str, keys: &[&str]) -> Result<String, Mistake> {
-        self.filled(text, keys, true)
-    }
-
-    /// Fills in text in which braces may be another language's, as in `awk '{print}'`.
-    fn script(&mut self, text: &str, keys: &[&str]) -> Result<String, Mistake> {
-        self.filled(text, keys, false)
-    }
-
-    fn filled(&mut self, text: &str, keys: &[&str], is_strict: bool) -> Result<String, Mistake> {
-        if text.contains('\0') {
-            return Err(Mistake::at(keys, "this holds a zero byte", "no command or path can; remove it"));
-        }
-        let known: Vec<&str> = self.parameters.keys().map(String::as_str).chain(BUILT_IN).collect();
-        for name in placeholders(text).filter(|name| !is_port(name)) {
-            self.used.insert(name.to_owned());
-            let help = match closest(name, &known) {
-                _ if known.contains(&name) => continue,
-                Some(meant) if is_strict || meant.len() > 3 => format!("did you mean {{{meant}}}?"),
-                _ if is_strict => {
-                    format!("give `{}` a parameter of that name, or add it to [matrix]", self.name)
-                }
-                _ => continue,
-            };
-            return Err(Mistake::at(keys, format!("{{{name}}} has no value"), help));
-        }
-        let mut values = self.parameters.clone();
-        values.insert("variant".to_owned(), self.name.clone());
-        Ok(fill(text, &values))
-    }
 }
 
 fn overlay<T: Clone>(own: &Option<T>, shared: &Option<T>, over: fn(T, &T) -> T) -> Option<T> {
@@ -384,73 +274,4 @@ fn overlay<T: Clone>(own: &Option<T>, shared: &Option<T>, over: fn(T, &T) -> T) 
         (Some(own), Some(shared)) => Some(over(own, shared)),
         (own, shared) => own.or_else(|| shared.clone()),
     }
-}
-
-/// Refuses keys that make no sense for the part that their program plays.
-fn check_roles(
-    measured: &Process,
-    load: Option<&Process>,
-    helpers: &IndexMap<String, Process>,
-) -> Result<(), Mistake> {
-    let refuse = |is_wrong: bool, keys: &[&str], message: &str, help: &str| {
-        if is_wrong { Err(Mistake::at(keys, message, help)) } else { Ok(()) }
-    };
-    let add_load = "add a [load] to make it one";
-    refuse(
-        load.is_none() && measured.ready.is_some(),
-        &["measured", "ready"],
-        "only a service can be ready",
-        add_load,
-    )?;
-    refuse(
-        load.is_none() && measured.port.is_some(),
-        &["measured", "port"],
-        "only a service has a port",
-        add_load,
-    )?;
-    let name_one = "add service = \"NAME\" to [measured]";
-    refuse(
-        measured.compose.is_some() && measured.service.is_none(),
-        &["measured", "compose"],
-        "no service of the Compose file is named as measured",
-        name_one,
-    )?;
-    if let Some(load) = load {
-        refuse(
-            load.ready.is_some(),
-            &["load", "ready"],
-            "a load is not waited for",
-            "move this to [measured]",
-        )?;
-        refuse(
-            load.port.is_some(),
-            &["load", "port"],
-            "a load has no port",
-            "move this to [measured], and write {port} in the load's command",
-        )?;
-        refuse(
-            load.compose.is_some(),
-            &["load", "compose"],
-            "only [measured] names a Compose file",
-            "here, name just the service",
-        )?;
-        refuse(
-            load.service.is_some() && load.service == measured.service,
-            &["load", "service"],
-            "a service cannot be its own load",
-            "name another",
-        )?;
-    }
-    for (name, helper) in helpers {
-        let is_composed = measured.service.is_some() || helper.compose.is_some() || helper.service.is_some();
-        refuse(
-            is_composed,
-            &["helpers", name],
-            "helpers and Compose do not mix",
-            "make it a service of the Compose file, all of which are started",
-        )?;
-        let is_word = !name.is_empty() && name.chars().all(|it| it.is_ascii() && is_name_character(it));
-        refuse(!is_word, &["helpers", name], "this cannot name a helper", "use letters, digits, - and _")?;
-    }
-    Ok(())
 }

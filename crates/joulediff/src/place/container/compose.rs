@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 pub(crate) use super::compose_file::ComposeFile;
-use super::engine::is_installed;
+use super::engine::{end_with_us, is_installed};
 use super::gate::{Gate, Job};
 use super::labels::Unit;
 use super::{Containers, Image, Port};
@@ -55,7 +55,7 @@ impl Compose {
         let failure = |said| engine.failure(format!("read the Compose file {}", path.display()), said);
         let config = |options: &[&str]| {
             let mut command = Command::new(self.tool[0]);
-            engine.run(
+            engine.run_with_remarks(
                 command
                     .args(&self.tool[1..])
                     .args(options)
@@ -66,7 +66,7 @@ impl Compose {
             )
         };
         // Without this, newer versions leave out a service that has a profile. Older ones do not know it.
-        let resolved = config(&["--profile", "*"]).or_else(|_| config(&[])).map_err(failure)?;
+        let (resolved, remarks) = config(&["--profile", "*"]).or_else(|_| config(&[])).map_err(failure)?;
         let active = measured
             .env
             .get("COMPOSE_PROFILES")
@@ -88,7 +88,15 @@ impl Compose {
             };
             return Err(PlaceError::ComposeFile { path, problem, help });
         }
-        Ok(Source { file, directory: path.parent().map(Path::to_owned).unwrap_or_default() })
+        // The wording differs between versions: The N variable is not set, or: The \"N\" variable is not set.
+        let before =
+            remarks.lines().filter_map(|line| line.split_once(" variable is not set")?.0.rsplit(' ').next());
+        Ok(Source {
+            file,
+            directory: path.parent().map(Path::to_owned).unwrap_or_default(),
+            checksum: crc32fast::hash(&std::fs::read(&path).unwrap_or_default()),
+            unset_variables: before.map(|name| name.trim_matches(['\\', '"']).to_owned()).collect(),
+        })
     }
 
     /// The command that builds `service` as `tag`, leaving the user's own tag alone. The file must outlive it.
@@ -169,6 +177,10 @@ impl Compose {
 pub(crate) struct Source {
     pub(crate) file: ComposeFile,
     directory: PathBuf,
+    /// Of the file as the user wrote it.
+    pub(crate) checksum: u32,
+    /// Those that it uses, and that have neither a value nor a default.
+    pub(crate) unset_variables: Vec<String>,
 }
 
 impl Source {
@@ -216,7 +228,7 @@ impl Project {
             .args(["up", "--detach", "--no-build", "--no-recreate"])
             .args(services);
         engine
-            .run(&mut command)
+            .run(end_with_us(&mut command))
             .map(drop)
             .map_err(|said| engine.failure("start the Compose services".to_owned(), said))
     }

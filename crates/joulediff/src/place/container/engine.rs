@@ -106,6 +106,11 @@ impl Engine {
     }
 
     pub(super) fn run(&self, command: &mut Command) -> Result<String, String> {
+        self.run_with_remarks(command).map(|(output, _)| output)
+    }
+
+    /// Gives what it said on standard error as well.
+    pub(super) fn run_with_remarks(&self, command: &mut Command) -> Result<(String, String), String> {
         self.output_of(command, LONGEST_CALL)
     }
 
@@ -120,7 +125,7 @@ impl Engine {
         self.check().err().unwrap_or(PlaceError::Engine { action, said, help })
     }
 
-    fn output_of(&self, command: &mut Command, limit: Duration) -> Result<String, String> {
+    fn output_of(&self, command: &mut Command, limit: Duration) -> Result<(String, String), String> {
         let mut attempt = || {
             let [output, errors] = [in_memory()?, in_memory()?];
             // Its own process group keeps Ctrl-C from it.
@@ -134,7 +139,7 @@ impl Engine {
             loop {
                 if let Some(status) = child.try_wait()? {
                     return Ok(if status.success() {
-                        Ok(contents(output)?)
+                        Ok((contents(output)?, contents(errors)?))
                     } else {
                         Err(contents(errors)?.trim().to_owned())
                     });
@@ -156,6 +161,15 @@ impl Engine {
         };
         attempt().unwrap_or_else(|cause: io::Error| Err(cause.to_string()))
     }
+}
+
+/// For a command that would go on making things long after we were killed.
+#[allow(unsafe_code)]
+pub(super) fn end_with_us(command: &mut Command) -> &mut Command {
+    let arrange =
+        || Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?);
+    // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(arrange) }
 }
 
 pub(super) fn is_installed(program: &str) -> bool {

@@ -134,9 +134,10 @@ impl Gate {
             _ => return Err(PlaceError::OutOfReach("it ended at once".to_owned())),
         }
         if job.staging.billed {
-            task.clock = Some(Box::new(
-                CgroupClock::of_process(keeper, &containers.sysfs).map_err(PlaceError::NoCgroup)?,
-            ));
+            // The tree that was named for the sensors need not have the cgroups.
+            let clock = CgroupClock::of_process(keeper, &containers.sysfs)
+                .or_else(|_| CgroupClock::of_process(keeper, Path::new("/sys")));
+            task.clock = Some(Box::new(clock.map_err(PlaceError::NoCgroup)?));
         }
         Ok(task)
     }

@@ -7,11 +7,12 @@ use super::pairs::{ALPHA, ByRound, counts, per_unit};
 use crate::store::{Purpose, REPLACEMENT_LIBRARY, RunSummary, Store, StoreError};
 
 /// How many samples of a proof's check fell in its replacement. `None` if the check has not been made.
-pub(crate) fn samples_in_replacement(store: &Store, proof: i64) -> Result<Option<usize>, StoreError> {
-    let check = store
-        .runs(0, 0)?
-        .into_iter()
-        .find(|run| run.slot.proof == Some(proof) && counts(run, Purpose::Check));
+pub(crate) fn samples_in_replacement(
+    store: &Store,
+    runs: &[RunSummary],
+    proof: i64,
+) -> Result<Option<usize>, StoreError> {
+    let check = runs.iter().find(|run| run.slot.proof == Some(proof) && counts(run, Purpose::Check));
     let Some(profile) = check.map(|run| store.profile(run.id)).transpose()?.flatten() else {
         return Ok(None);
     };
@@ -66,7 +67,7 @@ pub(super) fn between(
         control_gap_closed: control.map(|ratio| ratio.estimate),
         control_interval: control.and_then(|ratio| ratio.interval).map(ends),
         rounds: rounds.len(),
-        samples_in_replacement: samples_in_replacement(store, id)?,
+        samples_in_replacement: samples_in_replacement(store, runs, id)?,
         obstacle: record.obstacle,
     }))
 }

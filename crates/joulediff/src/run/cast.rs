@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::ports::{Network, Wiring};
+use super::ports::{Network, Wiring, port_variable};
 use super::service::{Check, Service};
 use super::{Rig, RunError};
 use crate::experiment::parameters::Values;
@@ -61,9 +61,7 @@ impl Rig<'_> {
         let member = |(index, (role, program)): (usize, (_, &Program))| {
             let values = values(Some(index));
             let mut staging = self.staging(slot, variant, role, program, variables);
-            staging
-                .variables
-                .extend(values.get("port").map(|port| ("JOULEDIFF_PORT".to_owned(), port.clone())));
+            staging.variables.extend(port_variable(&values));
             // A readiness command runs on the host, whatever it asks about.
             let ready = program.filled(&on_host).ready;
             Member { role, program: Program { ready, ..program.filled(&values) }, staging }

@@ -107,7 +107,10 @@ impl Rig<'_> {
                 self.images.by_variant.insert(index, composed);
             }
         }
-        Ok(if records.is_empty() { Ok(()) } else { store.add_images(&records) }?)
+        if !records.is_empty() {
+            store.add_images(&records)?;
+        }
+        Ok(())
     }
 
     fn image(&mut self, source: &ImageSource, announce: &mut dyn FnMut(String)) -> Result<Image, RunError> {

@@ -27,6 +27,10 @@ impl Ledger {
         self.runs.extend(runs);
     }
 
+    pub(super) fn runs(&self) -> &[RunSummary] {
+        &self.runs
+    }
+
     /// Whether the slots of one window need no run. A failed run is tried again on resuming, unless failures
     /// are accepted.
     pub(super) fn is_done(&self, window: &[Slot], keep_going: bool) -> bool {

@@ -140,6 +140,11 @@ impl Wiring {
     }
 }
 
+/// The variable that tells a program what `{port}` is among its `values`, if there is such a port.
+pub(super) fn port_variable(values: &Values) -> Option<(String, String)> {
+    values.get("port").map(|port| ("JOULEDIFF_PORT".to_owned(), port.clone()))
+}
+
 fn placeholder(role: Role) -> String {
     match role {
         Role::Helper(name) => format!("port.{name}"),

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use joulediff_profile::{Options, Profile, Sampler, SamplerError};
 
 use super::lane::{Lane, Limits, Who};
-use super::ports::FreePorts;
+use super::ports::{FreePorts, port_variable};
 use super::record::{Circumstances, Finished};
 use super::{Images, Metering, RunError, window};
 use crate::experiment::parameters::Values;
@@ -147,8 +147,7 @@ impl<'a> Rig<'a> {
             return Ok(None);
         }
         let mut variables = variables.clone();
-        variables
-            .extend(lane.cast.values.get("port").map(|port| ("JOULEDIFF_PORT".to_owned(), port.clone())));
+        variables.extend(port_variable(&lane.cast.values));
         self.hook("populate", variant.hooks.populate.as_ref(), &variables, &lane.cast.values)
     }
 

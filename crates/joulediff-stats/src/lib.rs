@@ -14,15 +14,28 @@
 //! A figure that the data cannot give is `None`, never zero or NaN.
 
 mod change;
+mod groups;
 mod interval;
+mod mean_change;
+mod normality;
+mod paired;
+mod quantiles;
+mod ranks;
 mod ratio;
 mod stopping;
 mod summary;
+mod test;
 mod two_sample;
 
 pub use change::{Change, Verdict};
+pub use groups::kruskal_wallis;
 pub use interval::{Interval, Method};
+pub use mean_change::MeanChange;
+pub use normality::{dagostino_pearson, shapiro_wilk};
+pub use paired::{paired_t_p, pearson, spearman, wilcoxon_p};
+pub use quantiles::Quantiles;
 pub use ratio::Ratio;
 pub use stopping::StoppingRule;
 pub use summary::Summary;
-pub use two_sample::{cliffs_delta, cohens_d, mann_whitney_p, welch_p};
+pub use test::{Test, holm};
+pub use two_sample::{cliffs_delta, cohens_d, mann_whitney_p, vargha_delaney_a12, welch_interval, welch_p};

@@ -1,7 +1,7 @@
 //! The error rates of the stopping rule, on simulated machines that drift and have skewed noise.
 //! `cargo test -p joulediff-stats --test simulation -- --nocapture` prints the rates.
 
-use joulediff_stats::{Change, Method, StoppingRule, Verdict};
+use joulediff_stats::{Change, MeanChange, Method, StoppingRule, Verdict};
 use rand::rngs::ChaCha8Rng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -94,6 +94,27 @@ fn the_interval_covers_the_truth_at_the_moment_of_stopping() {
 fn a_real_difference_is_found() {
     let found = rate(&[0.1], skewed, Method::Sequence, |change| change.verdict(MARGIN) == Verdict::More);
     assert!(found > 0.99, "{found}");
+}
+
+#[test]
+fn the_unpaired_interval_covers_the_ratio_of_means() {
+    let mut rng = ChaCha8Rng::seed_from_u64(2024);
+    for (name, noise) in NOISES {
+        for counts in [(5, 5), (10, 30), (30, 30)] {
+            let mut covers = || {
+                let mut sample =
+                    |count, level: f64| (0..count).map(|_| level * noise(&mut rng).exp()).collect();
+                let (baseline, variant): (Vec<f64>, Vec<f64>) =
+                    (sample(counts.0, 1.0), sample(counts.1, 3.0));
+                MeanChange::of_samples(&baseline, &variant, ALPHA).unwrap().interval.unwrap().contains(2.0)
+            };
+            let coverage = (0..EXPERIMENTS).filter(|_| covers()).count() as f64 / EXPERIMENTS as f64;
+            println!("coverage, unpaired, {name} noise, {counts:?} runs: {:.1}%", coverage * 100.0);
+            // Ten runs hold no spike a third of the time, and no interval can allow for what it has not seen.
+            let floor = if name == "spikes" && counts.0 != counts.1 { 0.85 } else { 0.93 };
+            assert!(coverage > floor, "{name}, {counts:?}: {coverage}");
+        }
+    }
 }
 
 /// Shows that the simulation can tell a wrong rule from a right one.

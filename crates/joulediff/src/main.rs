@@ -3,20 +3,26 @@
 //! Data flows one way, and only `cli` prints or exits:
 //!
 //! ```text
-//! cli ─▶ experiment ─▶ run ─▶ store ─▶ analysis ─▶ report
-//!         (the plan)    │
-//!                     place (where work runs)
+//!        import ─────────────┐           ┌─────▶ export
+//!                            ▼           │
+//! experiment ─▶ run ─────▶ store ─▶ analysis ─▶ report
+//! (the plan)     │
+//!              place (where work runs)
 //! ```
 
 mod analysis;
 mod cli;
 mod experiment;
+mod export;
+mod files;
+mod import;
 mod interrupt;
 mod place;
 mod report;
 mod run;
 mod secrets;
 mod store;
+mod words;
 
 fn main() -> std::process::ExitCode {
     cli::main()

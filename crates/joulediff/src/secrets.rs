@@ -83,6 +83,17 @@ impl Secrets {
         self.literals.iter().fold(text, |text, literal| text.replace(literal, MASK))
     }
 
+    /// Hides the secrets in each argument, and any argument that follows a secret's name.
+    pub(crate) fn hide_arguments(&self, arguments: &[String]) -> Vec<String> {
+        let before = std::iter::once("").chain(arguments.iter().map(String::as_str));
+        let is_name = |text: &str| SECRET_NAME.is_match(text) && !text.contains(char::is_whitespace);
+        let hidden = |(before, argument): (&str, &String)| match is_name(before) {
+            true => MASK.to_owned(),
+            false => self.hide(argument),
+        };
+        before.zip(arguments).map(hidden).collect()
+    }
+
     /// Hides the secrets in every string of `value`, and whatever is held under a secret's name.
     pub(crate) fn hide_in(&self, value: &mut serde_json::Value) {
         use serde_json::Value;

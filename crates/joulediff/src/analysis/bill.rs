@@ -96,7 +96,7 @@ fn payer(profile: &Profile, stack: &Stack) -> Payer {
 }
 
 /// A function's name, or else where it is.
-fn label(profile: &Profile, frame: &Frame) -> String {
+pub(super) fn label(profile: &Profile, frame: &Frame) -> String {
     let library = &profile.modules[frame.module as usize].library;
     match (&frame.name, frame.address) {
         (Some(name), _) => name.clone(),

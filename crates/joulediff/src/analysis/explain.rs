@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::attribution::attribute;
-use super::bill::{Bill, KERNEL, subject};
+use super::bill::{Bill, KERNEL, NOT_SAMPLED, subject};
 use super::functions;
 use super::model::{Difference, Explanation, Function, Sampling};
 use super::pairs::{ByRound, Scale, both, counts};
@@ -11,6 +11,40 @@ use super::timeline::Timeline;
 use crate::store::{Purpose, RunSummary, Store, StoreError};
 
 const FUNCTIONS_PER_PHASE: usize = 10;
+
+/// A function's energy above idle in one sampled run.
+pub(crate) struct FunctionEnergy {
+    /// `None` if the run has no phases, or the energy no samples.
+    pub(crate) phase: Option<usize>,
+    pub(crate) name: String,
+    pub(crate) library: String,
+    pub(crate) energy_j: f64,
+}
+
+/// They add up to the run's energy above idle. There are none if it was not sampled.
+pub(crate) fn function_energies(
+    store: &Store,
+    run: &RunSummary,
+    channel: usize,
+    timeline: Option<&Timeline>,
+) -> Result<Vec<FunctionEnergy>, StoreError> {
+    let sampled = Sampled::read(store, &[run], channel, Scale { work: None }, timeline)?;
+    let Some(SampledRun { mut bill, phases, .. }) = sampled.and_then(|it| it.runs.into_values().next())
+    else {
+        return Ok(Vec::new());
+    };
+    bill.0.retain(|payer, _| phases.is_empty() || payer.name == NOT_SAMPLED);
+    let bills = phases.into_iter().enumerate().map(|(phase, bill)| (Some(phase), bill)).chain([(None, bill)]);
+    let lines = |(phase, bill): (Option<usize>, Bill)| {
+        bill.0.into_iter().map(move |(payer, charge)| FunctionEnergy {
+            phase,
+            name: payer.name,
+            library: payer.library,
+            energy_j: charge.joules,
+        })
+    };
+    Ok(bills.flat_map(lines).collect())
+}
 
 /// One variant's sampled runs.
 pub(super) struct Sampled {
@@ -44,7 +78,12 @@ impl Sampled {
             let bill_for = |range: Range<usize>| {
                 Bill::of(&profile, range.map(|at| (profile.samples[at].1, energy.samples[at] * factor)))
             };
-            let first_from = |time: i64| profile.samples.partition_point(|sample| sample.0 < time);
+            // The first and last phases take any samples on the window's edges.
+            let first_from = |time: i64| {
+                profile
+                    .samples
+                    .partition_point(|sample| time > 0 && (sample.0 < time || time >= run.window_ns))
+            };
             let cuts = timeline.and_then(|timeline| timeline.cuts(run)).unwrap_or_default();
             let phases =
                 cuts.windows(2).map(|phase| bill_for(first_from(phase[0])..first_from(phase[1]))).collect();

@@ -1,11 +1,12 @@
-//! Pairing runs by their round, so that whatever a round's runs share cancels.
+//! Setting one variant's runs against another's: by round where there are rounds, so that whatever a round's runs
+//! share cancels.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use joulediff_stats::Method;
+use joulediff_stats::{self as stats, Change, MeanChange, Method};
 
-use super::model::{Difference, ends};
-use crate::store::{Purpose, RunSummary, Status};
+use super::model::{Difference, Outcome, Verdict, ends};
+use crate::store::{Header, Purpose, RunSummary, Status};
 
 /// The chance that any of an experiment's intervals for a change misses.
 pub(crate) const ALPHA: f64 = 0.05;
@@ -14,7 +15,7 @@ pub(crate) const ALPHA: f64 = 0.05;
 pub(crate) type ByRound<T> = BTreeMap<u32, T>;
 
 /// Whether `run` enters the figures for `purpose`.
-pub(super) fn counts(run: &RunSummary, purpose: Purpose) -> bool {
+pub(crate) fn counts(run: &RunSummary, purpose: Purpose) -> bool {
     run.slot.purpose == purpose && run.status == Status::Ok && run.energy_j.is_some()
 }
 
@@ -24,11 +25,128 @@ pub(super) fn per_unit(run: &RunSummary) -> Option<f64> {
     Some(run.energy_j? / run.work.unwrap_or(1.0)).filter(|&energy| energy > 0.0)
 }
 
-/// Each variant's figures for the verdict.
+/// How runs are compared, which follows from how they were made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Pairing {
+    /// Our own rounds: the mean of their log ratios.
+    Rounds(Method),
+    /// The ratio of means, with an interval that uses the rounds.
+    ImportedRounds,
+    /// The ratio of means, with an interval for independent runs.
+    None,
+}
+
+impl Pairing {
+    pub(super) fn of(Header { design, variants, .. }: &Header, runs: &[RunSummary]) -> Self {
+        let is_last = |run: &&RunSummary| {
+            run.slot.purpose == Purpose::Verdict && Some(run.slot.round.saturating_add(1)) == design.rounds
+        };
+        let finished: BTreeSet<usize> = runs.iter().filter(is_last).map(|run| run.slot.variant).collect();
+        match design.imported {
+            Some(imported) if imported.in_rounds => Self::ImportedRounds,
+            Some(_) => Self::None,
+            // Student's interval is narrower, but holds only if nothing that was seen had a say in when to stop.
+            None if finished.len() == variants.len() => Self::Rounds(Method::Student),
+            None => Self::Rounds(Method::Sequence),
+        }
+    }
+
+    pub(super) fn interval_name(self) -> &'static str {
+        match self {
+            Self::Rounds(Method::Student) => "paired-t",
+            Self::Rounds(_) => "confidence-sequence",
+            Self::ImportedRounds => "fieller",
+            Self::None => "welch",
+        }
+    }
+
+    /// Each variant's figures for the verdict. A mean, unlike a logarithm, has room for a run of no energy.
+    pub(super) fn energies(self, runs: &[RunSummary], variants: usize) -> Vec<ByRound<f64>> {
+        match self {
+            Self::Rounds(_) => by_round(runs, variants),
+            _ => gather(runs, variants, |run| per_unit(run).or(Some(0.0))),
+        }
+    }
+
+    /// What is compared on each side.
+    pub(super) fn sides<'a, T>(self, baseline: &'a ByRound<T>, variant: &'a ByRound<T>) -> [Vec<&'a T>; 2] {
+        match self {
+            Self::None => [baseline, variant].map(|side| side.values().collect()),
+            _ => both(baseline, variant).unzip().into(),
+        }
+    }
+
+    /// From sides that are not empty, as [`Self::sides`] gives them.
+    pub(super) fn difference(self, [baseline, variant]: [Vec<f64>; 2]) -> Difference {
+        if self != Self::None {
+            return Difference::of(&baseline.into_iter().zip(variant).map(Into::into).collect::<Vec<_>>());
+        }
+        let [baseline_j, variant_j] =
+            [&baseline, &variant].map(|side| side.iter().sum::<f64>() / side.len() as f64);
+        let interval = stats::welch_interval(&baseline, &variant, ALPHA).map(ends);
+        Difference { delta_j: variant_j - baseline_j, interval, baseline_j, variant_j }
+    }
+}
+
+/// What a verdict is held to.
+#[derive(Clone, Copy)]
+pub(super) struct Standard {
+    pub(super) pairing: Pairing,
+    pub(super) alpha: f64,
+    pub(super) margin: f64,
+}
+
+impl Standard {
+    /// For each of several verdicts that share its error rate.
+    pub(super) fn shared_by(self, verdicts: usize) -> Self {
+        Self { alpha: self.alpha / verdicts.max(1) as f64, ..self }
+    }
+
+    pub(super) fn judge(self, baseline: &ByRound<f64>, variant: &ByRound<f64>) -> Outcome {
+        let Self { pairing, alpha, margin } = self;
+        let of_means = |change: MeanChange| (change.estimate, change.interval, change.verdict(margin));
+        let found = match pairing {
+            Pairing::Rounds(method) => Change::of_pairs(paired(baseline, variant), method, alpha)
+                .map(|change| (change.estimate(), change.interval(), change.verdict(margin))),
+            Pairing::ImportedRounds => {
+                MeanChange::of_pairs(&paired(baseline, variant).collect::<Vec<_>>(), alpha).map(of_means)
+            }
+            Pairing::None => {
+                let [baseline, variant] =
+                    [baseline, variant].map(|side| side.values().copied().collect::<Vec<_>>());
+                MeanChange::of_samples(&baseline, &variant, alpha).map(of_means)
+            }
+        };
+        let verdict = match found.map(|found| found.2) {
+            Some(stats::Verdict::More) => Verdict::More,
+            Some(stats::Verdict::Less) => Verdict::Less,
+            Some(stats::Verdict::Same) => Verdict::Same,
+            Some(stats::Verdict::Undecided) | None => Verdict::Undecided,
+        };
+        Outcome {
+            change: found.map(|found| found.0),
+            interval: found.and_then(|found| found.1).map(ends),
+            verdict,
+        }
+    }
+
+    /// About how many more of our own rounds would give a verdict, if there is none yet.
+    pub(super) fn more_rounds(self, baseline: &ByRound<f64>, variant: &ByRound<f64>) -> Option<usize> {
+        let Pairing::Rounds(method) = self.pairing else { return None };
+        let change = Change::of_pairs(paired(baseline, variant), method, self.alpha)?;
+        Some(change.rounds_to_decide(self.margin)? - change.rounds()).filter(|&more| more > 0)
+    }
+}
+
+/// Each variant's figures for the verdict on our own rounds.
 pub(crate) fn by_round(runs: &[RunSummary], variants: usize) -> Vec<ByRound<f64>> {
+    gather(runs, variants, per_unit)
+}
+
+fn gather(runs: &[RunSummary], variants: usize, figure: fn(&RunSummary) -> Option<f64>) -> Vec<ByRound<f64>> {
     let mut energies = vec![ByRound::new(); variants];
     for run in runs.iter().filter(|run| counts(run, Purpose::Verdict)) {
-        if let (Some(rounds), Some(energy)) = (energies.get_mut(run.slot.variant), per_unit(run)) {
+        if let (Some(rounds), Some(energy)) = (energies.get_mut(run.slot.variant), figure(run)) {
             rounds.insert(run.slot.round, energy);
         }
     }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use joulediff_stats::Summary;
 
-use super::Subject;
 use super::model::{Comparison, Verdict};
 use super::pairs::counts;
+use super::subject::Subject;
 use crate::store::{Channel, Design, Kind, Purpose, Status, Warning};
 
 /// A share of lost samples that could change a ranking.
@@ -20,9 +20,13 @@ pub(super) fn about_variant(subject: &Subject, design: &Design) -> Vec<Warning> 
         subject.runs.iter().filter(|run| !counts(run, run.slot.purpose) && run.slot.purpose != Purpose::Check)
     {
         let reason = match (run.status, &run.detail, &run.fault) {
-            (Status::Ok, _, fault) => {
-                ("invalid", format!("could not be measured: {}", fault.as_deref().unwrap_or("no reading")))
-            }
+            (Status::Ok, _, fault) => (
+                "invalid",
+                format!(
+                    "could not be measured: {}",
+                    fault.as_deref().unwrap_or("it has no reading on this channel")
+                ),
+            ),
             (status, detail, _) => (status.word(), detail.clone().unwrap_or_default()),
         };
         *reasons.entry(reason).or_default() += 1;
@@ -35,12 +39,14 @@ pub(super) fn about_variant(subject: &Subject, design: &Design) -> Vec<Warning> 
 
     let energies: Vec<f64> = subject.counted().filter_map(|run| run.energy_j).collect();
     if energies.contains(&0.0) {
-        let message = format!(
-            "The channel did not move in some runs of `{name}`. They have no ratio, and are left out of comparisons."
-        );
+        let effect = match design.imported {
+            Some(_) => "They count as no energy",
+            None => "They have no ratio, and are left out of comparisons",
+        };
+        let message = format!("The channel did not move in some runs of `{name}`. {effect}.");
         warnings.push(Warning::new("zero-energy", message));
     }
-    if design.warmup == 0 && first_stands_out(&energies) {
+    if design.imported.is_none() && design.warmup == 0 && first_stands_out(&energies) {
         let message = format!(
             "The first run of `{name}` used far more energy than the rest, as it does when caches are cold."
         );
@@ -95,8 +101,9 @@ fn about_sampling(Subject { name, sampled, .. }: &Subject) -> Vec<Warning> {
 
 /// Suggests `--together` where noise is what keeps the estimate from a verdict.
 pub(super) fn about_noise(comparisons: &[Comparison], design: &Design, channel: &Channel) -> Option<Warning> {
-    let is_noisy = |it: &Comparison| it.verdict == Verdict::Undecided && it.rounds >= 5;
-    (channel.kind == Kind::Estimated && !design.together && comparisons.iter().any(is_noisy)).then(|| {
+    let is_noisy = |it: &Comparison| it.outcome.verdict == Verdict::Undecided && it.rounds >= 5;
+    let could_share = channel.kind == Kind::Estimated && !design.together && design.imported.is_none();
+    (could_share && comparisons.iter().any(is_noisy)).then(|| {
         Warning::new("noisy", "Noise between runs keeps a verdict open.").with_help(
             "--together runs the variants at the same time on the same CPU, which cancels most of it",
         )

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use clap::{Args, ValueEnum};
 use miette::miette;
 
-use super::options::{Measuring, Reporting};
+use super::options::Measuring;
+use super::reporting::Reporting;
 use super::{Ending, measure};
 use crate::experiment::parameters::{self, Values, fill, mentions, qualified};
 use crate::experiment::{Container, Hooks, ImageSource, Plan, PlanError, Program, Site, Variant};
@@ -88,7 +89,7 @@ enum Output {
 
 impl Compare {
     pub(super) fn run(&self) -> miette::Result<Ending> {
-        measure::run(self.plan()?, &self.measuring, self.reporting)
+        measure::run(self.plan()?, &self.measuring, &self.reporting)
     }
 
     fn plan(&self) -> miette::Result<Plan> {

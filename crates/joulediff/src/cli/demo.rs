@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::options::{Measuring, Reporting};
+use super::options::Measuring;
+use super::reporting::Reporting;
 use super::{Ending, measure, output};
 use crate::experiment::{Effort, Explain, Hooks, Plan, Program, Variant};
 
@@ -10,7 +11,7 @@ use crate::experiment::{Effort, Explain, Hooks, Plan, Program, Variant};
 const MAKE_TEXT: &str = r#"seq -f 'GET /shop/item/%.0f' 500000 | shuf > "$JOULEDIFF_SCRATCH/lines.txt""#;
 const SORT: &str = r#"sort --parallel=1 -o /dev/null "$JOULEDIFF_SCRATCH/lines.txt""#;
 
-pub(super) fn run(measuring: &Measuring, reporting: Reporting) -> miette::Result<Ending> {
+pub(super) fn run(measuring: &Measuring, reporting: &Reporting) -> miette::Result<Ending> {
     output::say(
         "Sorting 500,000 lines with `sort`, under LC_ALL=C and under LC_ALL=C.UTF-8. The order is the same.",
     );

@@ -7,10 +7,11 @@ use joulediff_meter::Processor;
 use miette::{Diagnostic, IntoDiagnostic, miette};
 use rand::TryRng;
 
-use super::options::{Measuring, Reporting};
+use super::options::{Measuring, arguments};
 use super::progress::Display;
+use super::reporting::{Age, Reporting};
 use super::{Ending, output};
-use crate::analysis::{Question, analyse};
+use crate::analysis::Question;
 use crate::experiment::{CpuList, Plan, Site, Variant};
 use crate::interrupt::{Interrupt, Interrupted};
 use crate::report;
@@ -19,7 +20,8 @@ use crate::store::{Design, Header, IfExists, Machine, Store, StoreError, Warning
 
 const RESULTS_DIRECTORY: &str = "joulediff-results";
 
-pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: Reporting) -> miette::Result<Ending> {
+pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) -> miette::Result<Ending> {
+    reporting.check(options.out.as_deref())?;
     options.apply_to(&mut plan);
     let plan = plan.checked(&CpuList::allowed())?;
     let request = options.meter.parse()?;
@@ -73,20 +75,21 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: Reporting) -> 
         }
     };
 
-    let analysis = analyse(&store, &Question::default())?;
+    let analysis = reporting.analyse(&store, Question::default(), Age::New)?;
     if let (Ending::Done, Some(variant)) =
         (&ending, analysis.variants.iter().find(|variant| variant.runs == 0))
     {
-        if !reporting.json {
-            output::report(&analysis, reporting)?;
-        }
-        return Err(miette!(
+        let error = miette!(
             help = "leave out --keep-going to see its output",
             "every run of `{}` failed",
             variant.name
-        ));
+        );
+        if !reporting.json {
+            reporting.deliver(analysis, store.path())?;
+        }
+        return Err(error);
     }
-    output::report(&analysis, reporting)?;
+    reporting.deliver(analysis, store.path())?;
     Ok(ending)
 }
 
@@ -95,7 +98,7 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: Reporting) -> 
 fn begin(store: &Store, plan: &Plan, rig: &Rig) -> miette::Result<Result<u64, RunError>> {
     let stored = if store.is_empty()? { None } else { Some(store.header()?) };
     // A seed that we choose stays exact in every JSON reader.
-    let seed = plan.seed.or(stored.as_ref().map(|stored| stored.design.seed)).unwrap_or(random()? >> 32);
+    let seed = plan.seed.or(stored.as_ref().and_then(|stored| stored.design.seed)).unwrap_or(random()? >> 32);
     let wanted = header(plan, rig, seed);
     if let Some(stored) = &stored {
         store.check_resumable(stored, &wanted)?;
@@ -122,21 +125,23 @@ fn header(plan: &Plan, rig: &Rig, seed: u64) -> Header {
     let system = rustix::system::uname();
     Header {
         plan,
+        command: Some(rig.secrets.hide_arguments(&arguments())),
         design: Design {
-            seed,
+            seed: Some(seed),
             rounds: protocol.rounds,
             together: protocol.together,
             warmup: protocol.warmup,
             margin: protocol.margin,
             phases: phases.clone(),
             units: units.clone(),
+            imported: None,
         },
         machine: Machine {
             joulediff: env!("CARGO_PKG_VERSION").to_owned(),
-            kernel: system.release().to_string_lossy().into_owned(),
-            architecture: system.machine().to_string_lossy().into_owned(),
+            kernel: Some(system.release().to_string_lossy().into_owned()),
+            architecture: Some(system.machine().to_string_lossy().into_owned()),
             processor: Processor::detect().name().map(str::to_owned),
-            cpus: CpuList::allowed().count(),
+            cpus: Some(CpuList::allowed().count()),
         },
         variants: variants.iter().map(|variant| rig.secrets.hide(&variant.name)).collect(),
         channels: rig.metering.channels(),
@@ -164,7 +169,7 @@ fn unbilled(plan: &Plan, metering: &Metering) -> Option<Warning> {
 }
 
 /// A result named for the time, here if possible and else among the temporary files.
-fn claim_new(name: &str) -> Result<Store, StoreError> {
+pub(super) fn claim_new(name: &str) -> Result<Store, StoreError> {
     let time = humantime::format_rfc3339_seconds(SystemTime::now())
         .to_string()
         .replace(['-', ':', 'Z'], "")

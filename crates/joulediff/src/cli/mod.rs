@@ -2,19 +2,24 @@
 
 mod compare;
 mod demo;
+mod export;
+mod footprint;
+mod import;
 mod init;
 mod measure;
 mod options;
 mod output;
 mod progress;
+mod reporting;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use self::options::{Measuring, Phases, Reporting};
-use crate::analysis::{Question, analyse};
+use self::options::{Measuring, Phases};
+use self::reporting::{Age, Reporting};
+use crate::analysis::Question;
 use crate::experiment::file;
 use crate::place::host::keeper;
 use crate::store::Store;
@@ -47,8 +52,12 @@ enum Command {
     },
     /// Print the JSON schema of experiment files
     Schema,
-    /// Show a stored result again
+    /// Analyse what other tools recorded: EnergiBridge, docker-energy, perf stat, or any table
+    Import(Box<import::Import>),
+    /// Show a stored result again, or write it as HTML, Markdown or LaTeX
     Report(Box<Report>),
+    /// Write a result as tidy CSV, EnergiBridge files or folded stacks
+    Export(Box<export::Export>),
 }
 
 #[derive(Args)]
@@ -71,7 +80,7 @@ struct Run {
 
 #[derive(Args)]
 struct Report {
-    /// The file that a measuring command wrote
+    /// The file that a measuring command or import wrote
     result: PathBuf,
     /// Compare against this variant instead of the first
     #[arg(long, value_name = "NAME")]
@@ -95,19 +104,21 @@ pub(crate) fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == keeper::ARGUMENT) {
         return keeper::main().map_or(ExitCode::from(ERROR), |()| ExitCode::SUCCESS);
     }
-    let (reporting, ending) = match Cli::parse().command {
-        Command::Demo(demo) => (demo.reporting, demo::run(&demo.measuring, demo.reporting)),
-        Command::Compare(compare) => (compare.reporting, compare.run()),
-        Command::Run(run) => (run.reporting, run.run()),
-        Command::Init { path } => (Reporting { json: false }, init::run(&path)),
-        Command::Schema => (Reporting { json: false }, output::json(&file::schema()).map(|()| Ending::Done)),
-        Command::Report(report) => (report.reporting, report.run()),
+    let (as_json, ending) = match Cli::parse().command {
+        Command::Demo(demo) => (demo.reporting.json, demo::run(&demo.measuring, &demo.reporting)),
+        Command::Compare(compare) => (compare.reporting.json, compare.run()),
+        Command::Run(run) => (run.reporting.json, run.run()),
+        Command::Init { path } => (false, init::run(&path)),
+        Command::Schema => (false, output::json(&file::schema()).map(|()| Ending::Done)),
+        Command::Import(import) => (import.reporting.json, import.run()),
+        Command::Report(report) => (report.reporting.json, report.run()),
+        Command::Export(export) => (false, export.run()),
     };
     match ending {
         Ok(Ending::Done) => ExitCode::SUCCESS,
         Ok(Ending::Signalled(signal)) => ExitCode::from(SIGNALLED + signal as u8),
         Err(error) => {
-            output::error(&*error, reporting);
+            output::error(&*error, as_json);
             ExitCode::from(ERROR)
         }
     }
@@ -115,18 +126,18 @@ pub(crate) fn main() -> ExitCode {
 
 impl Run {
     fn run(&self) -> miette::Result<Ending> {
-        measure::run(file::read(&self.experiment)?, &self.measuring, self.reporting)
+        measure::run(file::read(&self.experiment)?, &self.measuring, &self.reporting)
     }
 }
 
 impl Report {
     fn run(self) -> miette::Result<Ending> {
+        self.reporting.check(Some(&self.result))?;
         let store = Store::open(&self.result)?;
         let phases = Some(self.phases.over(store.header()?.design.phases));
-        output::report(
-            &analyse(&store, &Question { baseline: self.baseline, channel: self.channel, phases })?,
-            self.reporting,
-        )?;
+        let question =
+            Question { baseline: self.baseline, channel: self.channel, phases, ..Question::default() };
+        self.reporting.deliver(self.reporting.analyse(&store, question, Age::Stored)?, &self.result)?;
         Ok(Ending::Done)
     }
 }

@@ -58,11 +58,21 @@ pub(super) struct Phases {
     no_phases: bool,
 }
 
-#[derive(Args, Clone, Copy)]
-pub(super) struct Reporting {
-    /// Print one JSON document on standard output, and nothing else there
-    #[arg(long, help_heading = "Result")]
-    pub(super) json: bool,
+/// The arguments that we were started with.
+pub(super) fn arguments() -> Vec<String> {
+    std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect()
+}
+
+/// One that is not negative, nor so large that what is worked out from it could overflow.
+pub(super) fn number(text: &str) -> Result<f64, String> {
+    let number = text.trim().parse().ok().filter(|number| (0.0..=1e18).contains(number));
+    number.ok_or_else(|| "expected a number from 0 to 1e18, such as 400 or 0.25".to_owned())
+}
+
+pub(super) fn positive(text: &str) -> Result<f64, String> {
+    Some(number(text)?)
+        .filter(|&number| number >= 1e-18)
+        .ok_or_else(|| "expected a number above 0".to_owned())
 }
 
 impl Measuring {

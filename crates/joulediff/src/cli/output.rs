@@ -6,18 +6,13 @@ use console::Style;
 use miette::{Diagnostic, miette};
 use serde_json::json;
 
-use super::options::Reporting;
-use crate::analysis::model::{Analysis, JSON_FORMAT};
-use crate::report::{plain, terminal};
+use crate::analysis::model::JSON_FORMAT;
+use crate::report::plain;
 use crate::secrets::Secrets;
 
 /// A line for the person watching, on standard error.
 pub(super) fn say(line: &str) {
     let _ = writeln!(io::stderr(), "  {}", plain(line));
-}
-
-pub(super) fn report(analysis: &Analysis, reporting: Reporting) -> miette::Result<()> {
-    if reporting.json { json(&json!(analysis)) } else { print(&terminal::render(analysis)) }
 }
 
 pub(super) fn json(document: &serde_json::Value) -> miette::Result<()> {
@@ -34,7 +29,7 @@ pub(super) fn print(text: &str) -> miette::Result<()> {
     }
 }
 
-pub(super) fn error(error: &dyn Diagnostic, reporting: Reporting) {
+pub(super) fn error(error: &dyn Diagnostic, as_json: bool) {
     let secrets = Secrets::from_environment();
     let safe = |text: String| secrets.hide(&text).lines().map(plain).collect::<Vec<_>>().join("\n");
     let (message, help) = (safe(error.to_string()), error.help().map(|help| safe(help.to_string())));
@@ -44,7 +39,7 @@ pub(super) fn error(error: &dyn Diagnostic, reporting: Reporting) {
         text += &format!("{} {help}\n", label("help:", Style::new().cyan()));
     }
     let _ = io::stderr().write_all(text.as_bytes());
-    if reporting.json {
+    if as_json {
         let _ = json(&json!({ "format": JSON_FORMAT, "error": { "message": message, "help": help } }));
     }
 }

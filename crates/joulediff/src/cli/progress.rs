@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::output;
-use crate::report::{plain, rounded};
+use crate::report::plain;
 use crate::run::Progress;
+use crate::words::rounded;
 
 /// A log gets a line this often at most.
 const LOG_EVERY: Duration = Duration::from_secs(5);
@@ -28,16 +29,24 @@ impl Display {
 
     pub(super) fn show(&mut self, progress: &Progress) {
         let left = progress.time_left.map(|time| format!("{} left, ", rounded(time))).unwrap_or_default();
-        let line = format!("{left}{}", plain(&progress.doing));
+        let (done, all) = progress.rounds;
+        self.draw(format!("{left}{}", plain(&progress.doing)), done.into(), all.into(), progress.may_be_long);
+    }
+
+    pub(super) fn show_files(&mut self, done: usize, all: usize) {
+        self.draw(format!("read {done} of {all} files"), done as u64, all as u64, false);
+    }
+
+    fn draw(&mut self, line: String, done: u64, all: u64, may_be_long: bool) {
         match self {
             Self::Bar(bar) => {
-                bar.set_length(progress.rounds.1.max(1).into());
-                bar.set_position(progress.rounds.0.into());
+                bar.set_length(all.max(1));
+                bar.set_position(done);
                 bar.set_message(line);
                 bar.force_draw();
             }
             // A step outside the rounds may be a long build, and is not followed by another line for a while.
-            Self::Log { last_line } if last_line.elapsed() >= LOG_EVERY || progress.may_be_long => {
+            Self::Log { last_line } if last_line.elapsed() >= LOG_EVERY || may_be_long => {
                 *last_line = Instant::now();
                 output::say(&line);
             }

@@ -28,7 +28,7 @@ enum Escape {
 }
 
 #[derive(Default)]
-pub(super) struct Splitter {
+pub(crate) struct Splitter {
     escape: Escape,
     text: Vec<u8>,
     began: Option<Timestamp>,
@@ -37,7 +37,7 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
-    pub(super) fn feed(&mut self, at: Timestamp, bytes: &[u8], emit: &mut impl FnMut(Line)) {
+    pub(crate) fn feed(&mut self, at: Timestamp, bytes: &[u8], emit: &mut impl FnMut(Line)) {
         for &byte in bytes {
             self.escape = match (self.escape, byte) {
                 (_, b'\n') => {
@@ -74,7 +74,7 @@ impl Splitter {
         }
     }
 
-    pub(super) fn finish(mut self, emit: &mut impl FnMut(Line)) {
+    pub(crate) fn finish(mut self, emit: &mut impl FnMut(Line)) {
         self.end_line(self.returned, emit);
     }
 

@@ -5,7 +5,7 @@ mod capture;
 pub(crate) mod container;
 mod error;
 pub(crate) mod host;
-mod lines;
+pub(crate) mod lines;
 mod protocol;
 mod spool;
 mod task;

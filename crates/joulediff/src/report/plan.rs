@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use super::{plain, rounded};
+use super::plain;
 use crate::analysis::model::JSON_FORMAT;
 use crate::experiment::{ImageSource, Plan, Program, Site};
 use crate::secrets::Secrets;
+use crate::words::rounded;
 
 pub(crate) fn text(plan: &Plan, secrets: &Secrets) -> String {
     let mut lines = vec![String::new()];

@@ -1,24 +1,36 @@
 //! The findings in words, for every kind of report.
 
-use super::numbers::{count, percent, signed_joules, signed_percent};
+use std::collections::HashMap;
+
 use super::plain;
-use crate::analysis::model::{Comparison, Function, Meter, Method, PhaseChange, Proof, Verdict};
-use crate::store::Kind;
+use crate::analysis::model::{
+    Analysis, Comparison, Function, Method, PhaseChange, Proof, Split, Variant, Verdict,
+};
+use crate::store::{Kind, Warning};
+use crate::words::{brief, count, joules, percent, signed_joules, signed_percent};
 
 /// More rounds than this are not worth a number.
 const HOPELESS: usize = 10_000;
 /// An interval that holds both zero and this tells nothing.
-const WIDEST_SHOWN: f64 = 100.0;
+pub(super) const WIDEST_SHOWN: f64 = 100.0;
+/// Of the warnings with one code, this many are shown.
+const NOTES_OF_A_KIND: usize = 8;
+pub(super) const UNRESOLVED: &str = "too short to resolve";
 
 pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, baseline: &str) -> String {
     let confidence = percent(method.confidence);
     let energy =
         method.work_unit.as_ref().map_or("energy".to_owned(), |unit| format!("energy per {}", plain(unit)));
-    let Some(change) = comparison.change else {
-        return format!("No verdict on {variant} against {baseline}: no round has a figure for both.");
+    let Some(change) = comparison.outcome.change else {
+        let why = if method.is_paired {
+            "no round has a figure for both"
+        } else {
+            "one has no energy on this channel"
+        };
+        return format!("No verdict on {variant} against {baseline}: {why}.");
     };
-    let Some([low, high]) = comparison.interval else {
-        let rounds = count(comparison.rounds, "round");
+    let Some([low, high]) = comparison.outcome.interval else {
+        let rounds = count(comparison.rounds, if method.is_paired { "round" } else { "run" });
         let seen = signed_percent(change);
         return format!(
             "Undecided: {variant} is at {seen} against {baseline}, but an interval takes more than {rounds}."
@@ -28,7 +40,7 @@ pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, b
         true => "the interval is still too wide to show".to_owned(),
         false => format!("{confidence}: {} to {}", signed_percent(low), signed_percent(high)),
     };
-    match comparison.verdict {
+    match comparison.outcome.verdict {
         Verdict::More => {
             format!(
                 "{variant} uses {} more {energy} than {baseline} ({confidence}: {} to {}).",
@@ -52,6 +64,7 @@ pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, b
         Verdict::Undecided => {
             let outlook = match comparison.more_rounds.filter(|&more| more <= HOPELESS) {
                 Some(more) => format!("About {} would settle it.", count(more, "more round")),
+                None if method.imported => "More runs would narrow the interval.".to_owned(),
                 None => "At this level of noise, no practical number of rounds would settle it.".to_owned(),
             };
             format!(
@@ -62,31 +75,104 @@ pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, b
     }
 }
 
-pub(super) fn source(meter: &Meter) -> String {
-    match meter.kind {
-        Kind::Measured => format!("Measured by {}, channel {}: {}.", meter.name, meter.channel, meter.covers),
-        Kind::Estimated => {
-            format!("Estimated, not measured (channel {}): from {}.", meter.channel, meter.covers)
+/// In place of a verdict, for a result of one variant.
+pub(super) fn alone(Variant { name, energy_j, time_s, runs, .. }: &Variant) -> String {
+    let Some(energy) = energy_j else { return format!("No run of {name} has a figure.") };
+    let time = time_s.map(|time| format!(" in {}", brief(time.mean, "s"))).unwrap_or_default();
+    format!("{name} uses {}{time}, as the mean of {}.", joules(energy.mean), count(*runs, "run"))
+}
+
+/// Whether the figures are measured or estimated, and what else holds for them all.
+pub(super) fn basis(Analysis { meter, method, .. }: &Analysis) -> Vec<String> {
+    let (name, channel, covers) = (&meter.name, &meter.channel, &meter.covers);
+    let source = match (meter.kind, method.imported) {
+        (Kind::Measured, false) => format!("Measured by {name}, channel {channel}: {covers}."),
+        (Kind::Measured, true) => format!("Measured, and imported ({name}), channel {channel}: {covers}."),
+        (Kind::Estimated, false) => format!("Estimated, not measured (channel {channel}): from {covers}."),
+        (Kind::Estimated, true) => {
+            format!("Estimated, not measured, and imported ({name}), channel {channel}: {covers}.")
         }
-    }
+    };
+    let together =
+        "The variants ran at the same time on the same CPUs, so each time includes waiting for the others.";
+    [source].into_iter().chain(method.together.then(|| together.to_owned())).collect()
+}
+
+/// The warnings, with a count in place of the later ones of a kind.
+pub(super) fn notes(analysis: &Analysis) -> Vec<Warning> {
+    let mut seen: HashMap<&str, usize> = HashMap::new();
+    let note = |warning: &'_ Warning, number: usize| match number {
+        ..=NOTES_OF_A_KIND => Some(warning.clone()),
+        _ if number == NOTES_OF_A_KIND + 1 => {
+            let more =
+                analysis.warnings.iter().filter(|it| it.code == warning.code).count() - NOTES_OF_A_KIND;
+            Some(Warning::new(
+                &warning.code,
+                format!("There are {more} more of this kind ({}); --json has all.", warning.code),
+            ))
+        }
+        _ => None,
+    };
+    analysis
+        .warnings
+        .iter()
+        .filter_map(|it| note(it, *seen.entry(&it.code).and_modify(|count| *count += 1).or_insert(1)))
+        .collect()
+}
+
+pub(super) fn phase_noun(analysis: &Analysis) -> &'static str {
+    if analysis.has_equal_parts() { "part of the run" } else { "phase" }
+}
+
+/// How, where, why and the proof, as far as they are known.
+pub(super) fn findings(analysis: &Analysis, comparison: &Comparison) -> Vec<(&'static str, String)> {
+    let leader = comparison.explanation.as_ref().and_then(|explanation| explanation.functions.first());
+    let reasons = [
+        ("how", comparison.split.map(time_and_power)),
+        (
+            "where",
+            comparison.phases.as_deref().and_then(|phases| whereabouts(phases, analysis.has_equal_parts())),
+        ),
+        ("why", leader.map(cause)),
+    ];
+    let reasons = reasons.into_iter().filter(|_| comparison.outcome.verdict.differs());
+    reasons
+        .chain([("proof", comparison.proof.as_ref().map(proof))])
+        .filter_map(|(label, text)| Some((label, text?)))
+        .collect()
+}
+
+fn time_and_power(split: Split) -> String {
+    let amount = |change: f64| match change {
+        _ if change.abs() < 0.0005 => "the same".to_owned(),
+        _ => format!("{} {}", percent(change.abs()), if change > 0.0 { "more" } else { "less" }),
+    };
+    format!("{} time, at {} power", amount(split.time_change), amount(split.power_change))
 }
 
 /// The phases that carry most of the difference.
-pub(super) fn whereabouts(phases: &[PhaseChange], are_parts: bool) -> Option<String> {
+fn whereabouts(phases: &[PhaseChange], are_parts: bool) -> Option<String> {
+    let is_even = |phase: &PhaseChange| phase.share.is_some_and(|share| (share * phases.len() as f64 - 1.0).abs() < 0.2);
+    if are_parts && phases.len() > 1 && phases.iter().all(|phase| phase.resolved && is_even(phase)) {
+        return Some("evenly over the run".to_owned());
+    }
+    // One odd run can give a phase a large share, so those that stand out from noise go first.
+    let any_clear = phases.iter().take(3).any(|phase| phase.difference.is_clear());
     let main = phases
         .iter()
         .take(3)
-        .filter(|phase| phase.resolved)
+        .filter(|phase| phase.resolved && phase.difference.is_clear() == any_clear)
         .filter_map(|phase| Some((&phase.name, phase.share.filter(|&share| share >= 0.1)?)));
     let part = |(name, share)| match are_parts {
         true => format!("at {name} of the run {}", percent(share)),
         false => format!("{name} {}", percent(share)),
     };
     let parts: Vec<String> = main.map(part).collect();
-    (!parts.is_empty()).then(|| format!("{} of the difference", parts.join(", ")))
+    let doubt = if phases.first()?.approximate { " (approximate)" } else { "" };
+    (!parts.is_empty()).then(|| format!("{} of the difference{doubt}", parts.join(", ")))
 }
 
-pub(super) fn cause(function: &Function) -> String {
+fn cause(function: &Function) -> String {
     let caller =
         function.callers.first().map(|caller| format!(", called from {}", caller.name)).unwrap_or_default();
     let doubt = if function.difference.is_clear() { "" } else { "; but this could be noise" };
@@ -98,7 +184,7 @@ pub(super) fn cause(function: &Function) -> String {
     )
 }
 
-pub(super) fn proof(proof: &Proof) -> String {
+fn proof(proof: &Proof) -> String {
     if let Some(obstacle) = &proof.obstacle {
         return format!("not possible: {obstacle}");
     }

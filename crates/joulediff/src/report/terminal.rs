@@ -2,15 +2,13 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 use console::{Style, truncate_str};
-use joulediff_meter::Watts;
 
-use super::numbers::{amount, count, joules, mean_and_sd, percent, seconds, signed_joules};
-use super::{plain, sentences};
+use super::{plain, sentences, shortened, tables};
 use crate::analysis::model::{
-    Analysis, Comparison, Difference, Explanation, Function, Method, Phase, PhaseChange, Share, Spread,
-    Variant, Verdict,
+    Analysis, Comparison, Difference, Explanation, Function, PhaseChange, Share, Verdict,
 };
-use crate::store::{Kind, Warning};
+use crate::store::Warning;
+use crate::words::{brief, count, joules, percent, signed_joules};
 
 const FUNCTIONS_SHOWN: usize = 6;
 const PHASES_SHOWN: usize = 8;
@@ -24,7 +22,7 @@ const LONGEST_FUNCTION: usize = 44;
 /// Colour follows the terminal and `NO_COLOR`, as `console` sees them.
 pub(crate) fn render(analysis: &Analysis) -> String {
     let mut lines = vec![String::new()];
-    lines.extend(variants(analysis));
+    lines.extend(tables::variants(analysis, brief).iter().flat_map(shared_table));
     for comparison in &analysis.comparisons {
         lines.extend([String::new(), verdict(analysis, comparison)]);
         let phases = comparison.phases.iter().flat_map(|phases| phase_table(analysis, phases));
@@ -38,106 +36,48 @@ pub(crate) fn render(analysis: &Analysis) -> String {
                 .map(|line| format!("  {line}")),
         );
     }
-    if let [Variant { phases: Some(phases), .. }] = &analysis.variants[..] {
-        let row = |phase: &Phase| vec![name(&phase.name), joules(phase.energy_j), seconds(phase.time_s)];
-        lines.push(String::new());
-        lines.extend(table(&["phase", "energy", "time"], 1..3, phases.iter().map(row)));
+    lines.extend(
+        tables::own_phases(analysis).iter().flat_map(|it| [vec![String::new()], shared_table(it)].concat()),
+    );
+    for table in tables::footprint(analysis) {
+        lines.extend([String::new(), format!("{}:", table.caption)]);
+        lines.extend(shared_table(&table));
     }
+    lines.extend(analysis.footprint.iter().map(|it| format!("Boundary: {}", plain(&it.boundary))));
     lines.push(String::new());
-    lines.push(plain(&sentences::source(&analysis.meter)));
-    if analysis.method.together {
-        lines.push("The variants ran at the same time on the same CPUs, so each time includes waiting for the others.".to_owned());
-    }
-    lines.extend(analysis.warnings.iter().flat_map(note));
+    lines.extend(sentences::basis(analysis).iter().map(|sentence| plain(sentence)));
+    lines.extend(sentences::notes(analysis).iter().flat_map(note));
     lines.push(format!("Result: {}", plain(&analysis.result)));
+    lines.extend(analysis.page.iter().map(|page| format!("Report: {}", plain(page))));
     lines.iter().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect()
 }
 
-/// The variant's name, shortened in the middle, since commands tend to differ at their ends.
 fn name(text: &str) -> String {
-    let characters: Vec<char> = plain(text).chars().collect();
-    match characters.len() {
-        length if length > LONGEST_NAME => characters[..LONGEST_NAME / 2]
-            .iter()
-            .chain(&['…'])
-            .chain(&characters[length + 1 - LONGEST_NAME / 2..])
-            .collect(),
-        _ => characters.into_iter().collect(),
-    }
+    shortened(text, LONGEST_NAME)
 }
 
-fn variants(analysis: &Analysis) -> Vec<String> {
-    let Method { work_unit, score_unit, .. } = &analysis.method;
-    let energy =
-        if analysis.meter.kind == Kind::Estimated { "estimated energy ± sd" } else { "energy ± sd" };
-    let mut header: Vec<String> =
-        ["variant", energy, "time ± sd", "CPU time", "power"].map(str::to_owned).into();
-    header.extend(work_unit.iter().map(|unit| format!("per {}", plain(unit))));
-    header.extend(score_unit.iter().flat_map(|unit| [plain(unit), format!("{} per watt", plain(unit))]));
-    header.push("runs".to_owned());
-
-    let mean = |spread: Option<Spread>, unit: fn(f64) -> String| {
-        spread.map_or("-".to_owned(), |spread| unit(spread.mean))
-    };
-    let row = |variant: &Variant| {
-        let mut row = vec![
-            name(&variant.name),
-            mean_and_sd(variant.energy_j, joules),
-            mean_and_sd(variant.time_s, seconds),
-            mean(variant.cpu_time_s, seconds),
-            variant.power_w.map_or("-".to_owned(), |power| Watts(power).to_string()),
-        ];
-        row.extend(work_unit.iter().map(|_| mean(variant.energy_per_work_j, joules)));
-        row.extend(
-            score_unit
-                .iter()
-                .flat_map(|_| [mean(variant.score, amount), mean(variant.score_per_watt, amount)]),
-        );
-        let repeats =
-            variant.repeats.filter(|&repeats| repeats > 1.0).map(|repeats| format!(" × {repeats:.0}"));
-        row.push(format!("{}{}", variant.runs, repeats.unwrap_or_default()));
-        row
-    };
-    table(
-        &header.iter().map(String::as_str).collect::<Vec<_>>(),
-        1..header.len(),
-        analysis.variants.iter().map(row),
-    )
+/// The figures of these tables lie side by side.
+fn shared_table(shared: &tables::Table) -> Vec<String> {
+    let header: Vec<&str> = shared.columns.iter().map(|column| &*column.name).collect();
+    let figures = shared.columns.iter().filter(|column| column.has_figures).count();
+    let rows = shared.rows().into_iter().map(|row| row.into_iter().map(|(_, cell)| name(cell)).collect());
+    table(&header, 1..1 + figures, rows)
 }
 
-/// Where, why and the proof, a line each.
+/// A line each.
 fn findings(analysis: &Analysis, comparison: &Comparison) -> Vec<String> {
-    let differs = matches!(comparison.verdict, Verdict::More | Verdict::Less);
-    let leader = comparison.explanation.as_ref().and_then(|explanation| explanation.functions.first());
-    let findings = [
-        (
-            "where",
-            comparison
-                .phases
-                .as_deref()
-                .filter(|_| differs)
-                .and_then(|phases| sentences::whereabouts(phases, are_parts(analysis))),
-        ),
-        ("why", leader.filter(|_| differs).map(sentences::cause)),
-        ("proof", comparison.proof.as_ref().map(sentences::proof)),
-    ];
-    let lines = |(label, text): (&str, Option<String>)| {
+    let lines = |(label, text): (&str, String)| {
         let labels = std::iter::once(label).chain(std::iter::repeat(""));
         labels
-            .zip(text.unwrap_or_default().lines())
+            .zip(text.lines())
             .map(|(label, line)| format!("{label:<7} {}", plain(line)))
             .collect::<Vec<_>>()
     };
-    findings.into_iter().flat_map(lines).collect()
-}
-
-/// Whether the phases are equal parts, for want of markers.
-fn are_parts(analysis: &Analysis) -> bool {
-    analysis.method.phases.is_some_and(|method| method.marker.is_none())
+    sentences::findings(analysis, comparison).into_iter().flat_map(lines).collect()
 }
 
 fn phase_table(analysis: &Analysis, phases: &[PhaseChange]) -> Vec<String> {
-    if are_parts(analysis) && !phases.iter().any(|phase| phase.resolved) {
+    if analysis.has_equal_parts() && !phases.iter().any(|phase| phase.resolved) {
         return Vec::new();
     }
     let row = |phase: &PhaseChange| {
@@ -146,7 +86,7 @@ fn phase_table(analysis: &Analysis, phases: &[PhaseChange]) -> Vec<String> {
         let leader =
             leader.map(|it| format!("led by {} {}", short(&it.name), signed_joules(it.difference.delta_j)));
         let remarks: Vec<String> =
-            leader.into_iter().chain((!phase.resolved).then(|| "too short to resolve".to_owned())).collect();
+            leader.into_iter().chain((!phase.resolved).then(|| sentences::UNRESOLVED.to_owned())).collect();
         let Difference { delta_j, baseline_j, .. } = phase.difference;
         vec![
             short(&phase.name),
@@ -156,13 +96,7 @@ fn phase_table(analysis: &Analysis, phases: &[PhaseChange]) -> Vec<String> {
             remarks.join("; "),
         ]
     };
-    let header = [
-        if are_parts(analysis) { "part of the run" } else { "phase" },
-        "baseline",
-        "difference",
-        "95% interval",
-        "",
-    ];
+    let header = [sentences::phase_noun(analysis), "baseline", "difference", "95% interval", ""];
     let mut lines = vec![String::new()];
     lines.extend(table(&header, 1..4, phases.iter().take(PHASES_SHOWN).map(row)));
     if let Some(rest) = phases.get(PHASES_SHOWN..).filter(|rest| !rest.is_empty()) {
@@ -183,7 +117,7 @@ fn interval(difference: &Difference) -> String {
 }
 
 fn verdict(analysis: &Analysis, comparison: &Comparison) -> String {
-    let style = match comparison.verdict {
+    let style = match comparison.outcome.verdict {
         Verdict::More => Style::new().red(),
         Verdict::Less => Style::new().green(),
         Verdict::Same => Style::new(),

@@ -39,7 +39,6 @@ use self::images::Images;
 use self::ledger::Ledger;
 pub(crate) use self::metering::Metering;
 pub(crate) use self::rig::Rig;
-use crate::analysis::model::Verdict;
 use crate::analysis::{Question, analyse};
 use crate::experiment::Plan;
 use crate::place::Task;
@@ -185,7 +184,7 @@ impl Runner<'_> {
     /// Whether some variant differs, and yet the function that leads its difference could be noise.
     fn cause_is_unclear(&self) -> Result<bool, RunError> {
         let comparisons = analyse(self.store, &Question::default())?.comparisons;
-        let differing = comparisons.iter().filter(|it| matches!(it.verdict, Verdict::More | Verdict::Less));
+        let differing = comparisons.iter().filter(|it| it.outcome.verdict.differs());
         let mut leaders = differing.filter_map(|it| it.explanation.as_ref()?.functions.first());
         Ok(leaders.any(|leader| !leader.difference.is_clear()))
     }

@@ -141,9 +141,10 @@ fn built_in(function: Option<&str>) -> Option<&'static [u8]> {
 
 /// What to replace and where, or why nothing can be.
 fn suspect(comparison: &Comparison, variant: usize, replacement: Option<String>) -> ProofRecord {
-    let [lighter, heavier] = if comparison.verdict == Verdict::Less { [variant, 0] } else { [0, variant] };
+    let [lighter, heavier] =
+        if comparison.outcome.verdict == Verdict::Less { [variant, 0] } else { [0, variant] };
     let leader = comparison.explanation.as_ref().and_then(|explanation| explanation.functions.first());
-    let obstacle = match (comparison.verdict, leader) {
+    let obstacle = match (comparison.outcome.verdict, leader) {
         (Verdict::Same | Verdict::Undecided, _) => Some("no difference was established".to_owned()),
         (_, None) => Some("no function could be named".to_owned()),
         (_, Some(leader)) if replacement.is_none() => obstacle(leader),

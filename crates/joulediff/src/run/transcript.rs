@@ -1,20 +1,13 @@
 //! What is taken from a run's output once its window has closed: the lines worth keeping, and its figures.
 
-use std::collections::HashMap;
-
 use joulediff_meter::Timestamp;
 use regex::Regex;
 
-use crate::analysis::phases::{MOST_REPEATS, mask};
+use crate::analysis::phases::Sieve;
 use crate::experiment::{Combine, Figure};
 use crate::place::Output;
 use crate::secrets::Secrets;
 use crate::store::{LogLine, Stream};
-
-/// Past this many lines, those that keep recurring are dropped: they can mark no phase unless a pattern says so.
-const ALWAYS_KEPT: usize = 2_000;
-const MOST_KEPT: usize = 50_000;
-const LONGEST_KEPT: usize = 500;
 
 pub(super) struct Transcript<'a> {
     pub(super) lines: Vec<LogLine>,
@@ -47,30 +40,20 @@ impl<'a> Transcript<'a> {
     /// Shows every line to `tallies`, and keeps lines if there is a `stream` to keep them under.
     pub(super) fn read(&mut self, output: &mut Output, stream: Option<Stream>, tallies: &mut [&mut Tally]) {
         let Some(spool) = output.spool.take() else { return };
-        let (mut kept, mut seen) = (0, HashMap::new());
+        let mut sieve = Sieve::new(self.pattern.as_ref(), self.secrets);
         let is_whole = spool.lines(|line| {
             tallies.iter_mut().for_each(|tally| tally.take(&line.text));
             let Some(stream) = stream else { return };
-            if kept == MOST_KEPT {
-                self.is_cut = true;
-                return;
-            }
-            let count = seen.entry(mask(&line.text)).and_modify(|count| *count += 1).or_insert(1);
-            if kept < ALWAYS_KEPT
-                || *count <= MOST_REPEATS + 1
-                || self.pattern.as_ref().is_some_and(|it| it.is_match(&line.text))
-            {
-                let text = self.secrets.hide(&line.text).chars().take(LONGEST_KEPT).collect();
+            if let Some(text) = sieve.keep(&line.text) {
                 self.lines.push(LogLine {
                     time_ns: line.at.0 as i64 - self.start.0 as i64,
                     stream,
                     text,
                     transient: line.transient,
                 });
-                kept += 1;
             }
         });
-        self.is_cut |= !is_whole;
+        self.is_cut |= !is_whole || sieve.has_overflowed;
         self.lines.sort_by_key(|line| line.time_ns);
     }
 }

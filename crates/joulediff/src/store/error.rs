@@ -10,6 +10,12 @@ pub(crate) enum StoreError {
     #[error("the result {} exists already", .0.display())]
     #[diagnostic(help("continue it with --resume, replace it with --overwrite, or choose another --out"))]
     Exists(PathBuf),
+    #[error("the result {} exists already", .0.display())]
+    #[diagnostic(help("replace it with --overwrite, or choose another --out"))]
+    Taken(PathBuf),
+    #[error("cannot write {}: {cause}", path.display())]
+    #[diagnostic(help("check free space, quotas, file size limits and that its directory is writable"))]
+    Unwritable { path: PathBuf, cause: String },
     #[error("another joulediff is writing to {}", .0.display())]
     #[diagnostic(help("wait for it to end, or choose another --out"))]
     InUse(PathBuf),

@@ -3,6 +3,7 @@
 //! Each finished run is committed at once, so the file is whole after any crash. It uses a rollback journal
 //! rather than a write-ahead log, so that at rest it is one file that can be copied.
 
+mod draft;
 mod error;
 mod read;
 mod records;
@@ -16,15 +17,16 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
 
+pub(crate) use self::draft::Draft;
 pub(crate) use self::error::StoreError;
 pub(crate) use self::records::*;
 pub(crate) use self::series::Series;
 
 /// "JDIF", in the database header.
 const APPLICATION_ID: i32 = 0x4a44_4946;
-/// Raise it with any change to `schema.sql` or `records.rs`, migrate older files in [`Store::connect`], and
+/// Raise it with any change to `schema.sql` or `records.rs`, see to older files in [`Store::catch_up`], and
 /// add a fixture to `tests/fixtures`.
-const FORMAT_VERSION: i32 = 1;
+const FORMAT_VERSION: i32 = 2;
 
 pub(crate) struct Store {
     connection: Connection,
@@ -105,9 +107,16 @@ impl Store {
             APPLICATION_ID if has_code => {
                 Err(store.damaged("it holds triggers, or views in place of tables"))
             }
-            APPLICATION_ID => Ok(store),
+            APPLICATION_ID => store.catch_up(version).map(|()| store),
             _ => Err(StoreError::NotAResult(store.path)),
         }
+    }
+
+    /// Lets a file of an earlier version be read and resumed as it is, by standing in for what it lacks.
+    fn catch_up(&self, version: i32) -> Result<(), StoreError> {
+        let sources =
+            "PRAGMA temp_store = memory; CREATE TEMP TABLE sources (run INTEGER PRIMARY KEY, name, file)";
+        if version < 2 { self.sql(|db| db.execute_batch(sources)) } else { Ok(()) }
     }
 
     pub(crate) fn is_empty(&self) -> Result<bool, StoreError> {

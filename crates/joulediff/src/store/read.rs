@@ -1,6 +1,7 @@
 //! Reading a result. Series and profiles are read one run at a time, so memory does not grow with the runs.
 //! Every index that leaves this module has been checked, since the file may be damaged or not ours.
 
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use rusqlite::{OptionalExtension, Params, Row};
@@ -24,6 +25,7 @@ impl Store {
         }
         Ok(Header {
             plan: self.meta("plan")?,
+            command: self.optional_meta("command")?,
             design: self.meta("design")?,
             machine: self.meta("machine")?,
             variants,
@@ -34,10 +36,11 @@ impl Store {
     /// The runs from id `first` on, in the order run, with their energy on `channel`.
     pub(crate) fn runs(&self, channel: usize, first: i64) -> Result<Vec<RunSummary>, StoreError> {
         let sql = "SELECT id, purpose, round, variant, status, detail, duration_ns, repeats, cpu_ns, energy_j, fault, \
-                   proof, work, score \
-                   FROM runs LEFT JOIN readings ON run = id AND channel = ?1 WHERE id >= ?2 ORDER BY id";
+                   proof, work, score, started_ms, name \
+                   FROM runs LEFT JOIN readings ON readings.run = id AND channel = ?1 \
+                   LEFT JOIN sources ON sources.run = id WHERE id >= ?2 ORDER BY id";
         self.rows(sql, (channel as i64, first), |row| {
-            let (window_ns, repeats): (i64, u32) = (row.get(6)?, row.get::<_, u32>(7)?.max(1));
+            let (window_ns, repeats): (Option<i64>, u32) = (row.get(6)?, row.get::<_, u32>(7)?.max(1));
             let once = |total: f64| total / f64::from(repeats);
             Ok(RunSummary {
                 id: row.get(0)?,
@@ -49,9 +52,11 @@ impl Store {
                 },
                 status: row.get(4)?,
                 detail: row.get(5)?,
-                window_ns: window_ns.max(0),
+                imported_as: row.get(15)?,
+                started_ms: row.get(14)?,
+                window_ns: window_ns.unwrap_or_default().max(0),
                 repeats,
-                time_s: once(window_ns as f64 / 1e9),
+                time_s: window_ns.map(|window| once(window as f64 / 1e9)),
                 cpu_s: row.get::<_, Option<i64>>(8)?.map(|cpu| once(cpu as f64 / 1e9)),
                 energy_j: row.get::<_, Option<f64>>(9)?.map(once),
                 fault: row.get(10)?,
@@ -128,6 +133,23 @@ impl Store {
         )
     }
 
+    /// The file that each imported run came from, by its id.
+    pub(crate) fn files(&self) -> Result<HashMap<i64, String>, StoreError> {
+        Ok(self.rows("SELECT run, file FROM sources", [], |row| row.try_into())?.into_iter().collect())
+    }
+
+    /// The runs that have any lines.
+    pub(crate) fn runs_with_lines(&self) -> Result<HashSet<i64>, StoreError> {
+        let sql = "SELECT id FROM runs WHERE EXISTS (SELECT 1 FROM log_lines WHERE run = runs.id)";
+        Ok(self.rows(sql, [], |row| row.get(0))?.into_iter().collect())
+    }
+
+    /// Whether any run has a total on `channel` and no readings over time.
+    pub(crate) fn has_bare_totals(&self, channel: usize) -> Result<bool, StoreError> {
+        let sql = "SELECT count(*) > 0 FROM readings WHERE channel = ?1 AND energy_j NOT NULL AND length(series) = 0";
+        self.sql(|db| db.query_row(sql, [channel as i64], |row| row.get(0)))
+    }
+
     pub(crate) fn images(&self) -> Result<Vec<ImageRecord>, StoreError> {
         self.rows(
             "SELECT variant, role, reference, id, digest, layers FROM images ORDER BY rowid",
@@ -173,10 +195,14 @@ impl Store {
     }
 
     fn meta<T: DeserializeOwned>(&self, key: &str) -> Result<T, StoreError> {
-        let text: String =
-            self.sql(|db| db.query_row("SELECT value FROM meta WHERE key = ?1", [key], |row| row.get(0)))?;
-        serde_json::from_str(&text)
-            .map_err(|cause| self.damaged(format!("its {key} is unreadable ({cause})")))
+        self.optional_meta(key)?.ok_or_else(|| self.damaged(format!("it has no {key}")))
+    }
+
+    fn optional_meta<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
+        let texts: Vec<String> =
+            self.rows("SELECT value FROM meta WHERE key = ?1", [key], |row| row.get(0))?;
+        let value = texts.first().map(|text| serde_json::from_str(text)).transpose();
+        value.map_err(|cause| self.damaged(format!("its {key} is unreadable ({cause})")))
     }
 
     fn rows<T>(

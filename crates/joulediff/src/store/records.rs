@@ -19,6 +19,10 @@ macro_rules! words {
             pub(crate) fn word(self) -> &'static str {
                 match self { $(Self::$variant => $word,)+ }
             }
+
+            pub(crate) fn from_word(word: &str) -> Option<Self> {
+                match word { $($word => Some(Self::$variant),)+ _ => None }
+            }
         }
 
         impl ToSql for $name {
@@ -29,7 +33,7 @@ macro_rules! words {
 
         impl FromSql for $name {
             fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                match value.as_str()? { $($word => Ok(Self::$variant),)+ _ => Err(FromSqlError::InvalidType) }
+                Self::from_word(value.as_str()?).ok_or(FromSqlError::InvalidType)
             }
         }
     };
@@ -103,16 +107,25 @@ pub(crate) struct Units {
 pub(crate) struct Header {
     /// For people and for `--resume` to compare. Analysis does not read it, and nothing executes it.
     pub(crate) plan: serde_json::Value,
+    /// The arguments that began it, for people too. Results of version 1 have none.
+    pub(crate) command: Option<Vec<String>>,
     pub(crate) design: Design,
     pub(crate) machine: Machine,
     pub(crate) variants: Vec<String>,
     pub(crate) channels: Vec<Channel>,
 }
 
+impl Header {
+    pub(crate) fn channel_names(&self) -> Vec<String> {
+        self.channels.iter().map(|channel| channel.name.clone()).collect()
+    }
+}
+
 /// What analysis has to know of the plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Design {
-    pub(crate) seed: u64,
+    /// `None` for imported runs.
+    pub(crate) seed: Option<u64>,
     /// Set if the number of rounds was fixed in advance.
     pub(crate) rounds: Option<u32>,
     pub(crate) together: bool,
@@ -120,15 +133,27 @@ pub(crate) struct Design {
     pub(crate) margin: f64,
     pub(crate) phases: Option<Phasing>,
     pub(crate) units: Units,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) imported: Option<Imported>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What is known of how imported runs were made.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Imported {
+    /// Whether the files gave each run's round. If not, a round is only a run's place in its variant's order.
+    pub(crate) in_rounds: bool,
+    /// The step of the coarsest time stamps in the logs.
+    pub(crate) stamp_step_ns: i64,
+}
+
+/// Where the runs were made. Imported files do not say.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Machine {
     pub(crate) joulediff: String,
-    pub(crate) kernel: String,
-    pub(crate) architecture: String,
+    pub(crate) kernel: Option<String>,
+    pub(crate) architecture: Option<String>,
     pub(crate) processor: Option<String>,
-    pub(crate) cpus: usize,
+    pub(crate) cpus: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -164,6 +189,23 @@ pub(crate) struct Run {
     pub(crate) output_tail: String,
     pub(crate) profile: Option<Profile>,
     pub(crate) lines: Vec<LogLine>,
+    pub(crate) work: Option<f64>,
+    pub(crate) score: Option<f64>,
+}
+
+/// A run that something else recorded, without its readings and lines.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ImportedRun {
+    pub(crate) variant: usize,
+    pub(crate) round: u32,
+    pub(crate) name: String,
+    pub(crate) file: String,
+    /// Its status and detail, unless it is fine.
+    pub(crate) failure: Option<(Status, String)>,
+    pub(crate) started_ms: Option<i64>,
+    pub(crate) duration_ns: Option<i64>,
+    pub(crate) repeats: Option<u32>,
+    pub(crate) cpu_ns: Option<i64>,
     pub(crate) work: Option<f64>,
     pub(crate) score: Option<f64>,
 }
@@ -219,15 +261,25 @@ pub(crate) struct RunSummary {
     pub(crate) slot: Slot,
     pub(crate) status: Status,
     pub(crate) detail: Option<String>,
-    /// The whole window, with all its repeats.
+    /// What an imported run was called.
+    pub(crate) imported_as: Option<String>,
+    pub(crate) started_ms: Option<i64>,
+    /// The whole window, with all its repeats; zero if the time is not known.
     pub(crate) window_ns: i64,
     pub(crate) repeats: u32,
-    pub(crate) time_s: f64,
+    pub(crate) time_s: Option<f64>,
     pub(crate) cpu_s: Option<f64>,
     pub(crate) energy_j: Option<f64>,
     pub(crate) fault: Option<String>,
     pub(crate) work: Option<f64>,
     pub(crate) score: Option<f64>,
+}
+
+impl RunSummary {
+    /// What it was imported as, or else its round from 1.
+    pub(crate) fn name(&self) -> String {
+        self.imported_as.clone().unwrap_or_else(|| (u64::from(self.slot.round) + 1).to_string())
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -6,6 +6,10 @@ use super::{Header, ImageRecord, Store, StoreError};
 
 impl Store {
     pub(crate) fn check_resumable(&self, stored: &Header, wanted: &Header) -> Result<(), StoreError> {
+        if stored.design.imported.is_some() {
+            let difference = "It holds imported runs, which are never pooled with measured ones".to_owned();
+            return Err(StoreError::PlanChanged { path: self.path.clone(), difference });
+        }
         match first_difference("", &identity(stored), &identity(wanted)) {
             Some(difference) => Err(StoreError::PlanChanged { path: self.path.clone(), difference }),
             None => Ok(()),

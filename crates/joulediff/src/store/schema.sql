@@ -1,4 +1,5 @@
--- Version 1 of the result file. docs/result-file.md describes it.
+-- Version 2 of the result file. docs/result-file.md describes it.
+-- Version 1 lacks the table `sources`, and every run in it has a start and a duration.
 
 CREATE TABLE meta (
     key   TEXT PRIMARY KEY,
@@ -19,15 +20,15 @@ CREATE TABLE channels (
 );
 
 CREATE TABLE runs (
-    id          INTEGER PRIMARY KEY, -- in the order run
+    id          INTEGER PRIMARY KEY, -- in the order run, or read
     purpose     TEXT NOT NULL,
     round       INTEGER NOT NULL, -- from 0, within the purpose
     variant     INTEGER NOT NULL REFERENCES variants,
     proof       INTEGER REFERENCES proofs, -- the proof that it is part of
     status      TEXT NOT NULL,
     detail      TEXT, -- why the status is not ok
-    started_ms  INTEGER NOT NULL, -- Unix time; all other times are monotonic, from the start of the window
-    duration_ns INTEGER NOT NULL,
+    started_ms  INTEGER, -- Unix time; all other times are monotonic, from the start of the window
+    duration_ns INTEGER, -- this and the start are null if an imported file did not give them
     repeats     INTEGER NOT NULL, -- how often the work was done within the window
     cpu_ns      INTEGER,
     cpu_clock   TEXT,
@@ -38,13 +39,19 @@ CREATE TABLE runs (
 );
 CREATE UNIQUE INDEX one_good_run_per_slot ON runs (purpose, round, variant, coalesce(proof, 0)) WHERE status = 'ok';
 
+CREATE TABLE sources (
+    run  INTEGER PRIMARY KEY REFERENCES runs, -- one that was imported
+    name TEXT NOT NULL, -- unique within its variant
+    file TEXT NOT NULL
+);
+
 CREATE TABLE readings (
     run      INTEGER NOT NULL REFERENCES runs,
     channel  INTEGER NOT NULL REFERENCES channels,
     energy_j REAL, -- within the window; null if there is a fault
     fault    TEXT,
     idle_w   REAL, -- the channel's power with no work, where known
-    series   BLOB NOT NULL,
+    series   BLOB NOT NULL, -- empty if only the total is known
     PRIMARY KEY (run, channel)
 );
 

@@ -42,7 +42,8 @@ impl FromIterator<(i64, i64)> for Series {
 
 /// Pairs are stored as consecutive little-endian 64-bit integers.
 pub(super) fn encode_pairs(pairs: impl IntoIterator<Item = (i64, i64)>) -> Vec<u8> {
-    pairs.into_iter().flat_map(|(first, second)| [first, second]).flat_map(i64::to_le_bytes).collect()
+    let encode = |(first, second): (i64, i64)| [first.to_le_bytes(), second.to_le_bytes()];
+    pairs.into_iter().map(encode).collect::<Vec<_>>().into_flattened().into_flattened()
 }
 
 pub(super) fn decode_pairs(bytes: &[u8]) -> impl Iterator<Item = (i64, i64)> {

@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::series::encode_pairs;
 use super::{
-    APPLICATION_ID, FORMAT_VERSION, Header, ImageRecord, Profile, ProofRecord, Run, Series, Store,
-    StoreError, Warning,
+    APPLICATION_ID, FORMAT_VERSION, Header, ImageRecord, LogLine, Profile, ProofRecord, Reading, Run, Series,
+    Store, StoreError, Warning,
 };
 
 pub(super) const SCHEMA: &str = include_str!("schema.sql");
@@ -14,26 +14,7 @@ pub(super) const SCHEMA: &str = include_str!("schema.sql");
 impl Store {
     /// Sets up an empty store.
     pub(crate) fn begin(&self, header: &Header) -> Result<(), StoreError> {
-        self.transaction(|db| {
-            db.pragma_update(None, "application_id", APPLICATION_ID)?;
-            db.pragma_update(None, "user_version", FORMAT_VERSION)?;
-            db.execute_batch(SCHEMA)?;
-            for (key, value) in [
-                ("plan", json!(header.plan)),
-                ("design", json!(header.design)),
-                ("machine", json!(header.machine)),
-            ] {
-                db.execute("INSERT INTO meta VALUES (?1, ?2)", params![key, value.to_string()])?;
-            }
-            for (id, name) in (0..).zip(&header.variants) {
-                db.execute("INSERT INTO variants VALUES (?1, ?2)", params![id, name])?;
-            }
-            for (id, channel) in (0..).zip(&header.channels) {
-                let row = params![id, channel.meter, channel.name, channel.kind, channel.covers];
-                db.execute("INSERT INTO channels VALUES (?1, ?2, ?3, ?4, ?5)", row)?;
-            }
-            Ok(())
-        })
+        self.transaction(|db| create(db).and_then(|()| insert_header(db, header)))
     }
 
     /// Saves runs that belong together: all of them or none. Gives the id of the first.
@@ -98,6 +79,48 @@ impl Store {
     }
 }
 
+pub(super) fn create(db: &Connection) -> rusqlite::Result<()> {
+    db.pragma_update(None, "application_id", APPLICATION_ID)?;
+    db.pragma_update(None, "user_version", FORMAT_VERSION)?;
+    db.execute_batch(SCHEMA)
+}
+
+pub(super) fn insert_header(db: &Connection, header: &Header) -> rusqlite::Result<()> {
+    let Header { plan, command, design, machine, variants, channels } = header;
+    let known = [("plan", json!(plan)), ("design", json!(design)), ("machine", json!(machine))];
+    for (key, value) in known.into_iter().chain(command.as_ref().map(|it| ("command", json!(it)))) {
+        db.execute("INSERT INTO meta VALUES (?1, ?2)", params![key, value.to_string()])?;
+    }
+    for (id, name) in (0..).zip(variants) {
+        db.execute("INSERT INTO variants VALUES (?1, ?2)", params![id, name])?;
+    }
+    for (id, channel) in (0..).zip(channels) {
+        let row = params![id, channel.meter, channel.name, channel.kind, channel.covers];
+        db.execute("INSERT INTO channels VALUES (?1, ?2, ?3, ?4, ?5)", row)?;
+    }
+    Ok(())
+}
+
+/// `energy_j` is saved unless the reading has a fault.
+pub(super) fn insert_reading(
+    db: &Connection,
+    run: i64,
+    channel: usize,
+    energy_j: f64,
+    Reading { series, fault, idle_w }: &Reading,
+) -> rusqlite::Result<()> {
+    let row =
+        params![run, channel as i64, fault.is_none().then_some(energy_j), fault, idle_w, encode(series)];
+    db.prepare_cached("INSERT INTO readings VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?.execute(row).map(drop)
+}
+
+pub(super) fn insert_lines(db: &Connection, run: i64, lines: &[LogLine]) -> rusqlite::Result<()> {
+    let mut insert = db.prepare_cached("INSERT INTO log_lines VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
+    (0..).zip(lines).try_for_each(|(number, line)| {
+        insert.execute(params![run, number, line.time_ns, line.stream, line.text, line.transient]).map(drop)
+    })
+}
+
 fn encode(series: &Series) -> Vec<u8> {
     encode_pairs(series.points().iter().copied())
 }
@@ -126,22 +149,10 @@ fn insert_run(db: &Connection, id: i64, run: &Run) -> rusqlite::Result<()> {
         run.work,
         run.score,
     ])?;
-    let mut insert = db.prepare_cached("INSERT INTO readings VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
-    for (channel, reading) in (0..).zip(&run.readings) {
-        let energy = reading.fault.is_none().then(|| reading.series.between(0, window) / 1e6);
-        insert.execute(params![
-            id,
-            channel,
-            energy,
-            reading.fault,
-            reading.idle_w,
-            encode(&reading.series)
-        ])?;
+    for (channel, reading) in run.readings.iter().enumerate() {
+        insert_reading(db, id, channel, reading.series.between(0, window) / 1e6, reading)?;
     }
-    let mut insert = db.prepare_cached("INSERT INTO log_lines VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?;
-    for (number, line) in (0..).zip(&run.lines) {
-        insert.execute(params![id, number, line.time_ns, line.stream, line.text, line.transient])?;
-    }
+    insert_lines(db, id, &run.lines)?;
     run.profile.as_ref().map_or(Ok(()), |profile| insert_profile(db, id, profile))
 }
 

@@ -46,7 +46,7 @@ pub(super) struct Evidence<'a> {
 }
 
 impl Layout {
-    pub(super) fn equal_parts(parts: u32, windows: &[i64]) -> Self {
+    pub(crate) fn equal_parts(parts: u32, windows: &[i64]) -> Self {
         let percent = |part: u32| (f64::from(part) * 1000.0 / f64::from(parts)).round() / 10.0;
         let cuts = |&window: &i64| {
             (0..=parts)

@@ -12,7 +12,7 @@ use regex::Regex;
 use crate::store::{LogLine, Stream};
 
 /// A line that recurs more often than this is progress, not a marker.
-pub(crate) const MOST_REPEATS: usize = 30;
+pub(super) const MOST_REPEATS: usize = 30;
 
 /// Words that start with a digit, hexadecimal ids, and the names in dates. The 100 of `RANGE_100` is part of a name.
 static VARYING: LazyLock<Regex> = LazyLock::new(|| {
@@ -22,7 +22,7 @@ static VARYING: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// `text` without what may change from run to run.
-pub(crate) fn mask(text: &str) -> String {
+pub(super) fn mask(text: &str) -> String {
     VARYING.replace_all(text, "#").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 

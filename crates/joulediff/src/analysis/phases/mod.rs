@@ -3,6 +3,7 @@
 
 mod layout;
 mod markers;
+mod sieve;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +12,7 @@ use regex::Regex;
 use self::layout::Evidence;
 pub(super) use self::layout::Layout;
 use self::markers::Finder;
-pub(crate) use self::markers::{MOST_REPEATS, mask};
+pub(crate) use self::sieve::Sieve;
 use crate::store::{LogLine, Phasing, Warning};
 
 const DEFAULT_PARTS: u32 = 5;

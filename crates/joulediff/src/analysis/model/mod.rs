@@ -1,9 +1,15 @@
 //! The outcome of analysis. Serialised, it is the `--json` document that docs/json.md describes: fields may
 //! be added, but none renamed, removed or given another meaning. Figures are for doing the work once.
 
+mod pictures;
+mod statistics;
+
 use joulediff_stats::{Interval, Summary};
 use serde::Serialize;
 
+pub(crate) use self::pictures::*;
+pub(crate) use self::statistics::*;
+use super::footprint::Footprint;
 use crate::store::{ImageRecord, Kind, Machine, Marker, Warning};
 
 pub(crate) const JSON_FORMAT: u32 = 1;
@@ -12,12 +18,48 @@ pub(crate) const JSON_FORMAT: u32 = 1;
 pub(crate) struct Analysis {
     pub(crate) format: u32,
     pub(crate) result: String,
+    /// Where the HTML page was written, if it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) page: Option<String>,
     pub(crate) meter: Meter,
     pub(crate) method: Method,
     pub(crate) machine: Machine,
+    /// Its position among the variants.
+    #[serde(skip)]
+    pub(crate) baseline: usize,
     pub(crate) variants: Vec<Variant>,
     pub(crate) comparisons: Vec<Comparison>,
+    /// `None` if there are too many.
+    pub(crate) pairs: Option<Vec<Pair>>,
+    pub(crate) tests: OverallTests,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) footprint: Option<Footprint>,
     pub(crate) warnings: Vec<Warning>,
+    #[serde(skip)]
+    pub(crate) pictures: Option<Pictures>,
+}
+
+impl Analysis {
+    /// Each comparison, with the position of its variant.
+    pub(crate) fn compared(&self) -> impl Iterator<Item = (usize, &Comparison)> {
+        (0..self.variants.len()).filter(|&index| index != self.baseline).zip(&self.comparisons)
+    }
+
+    /// The phases of a variant's comparison, in order of time.
+    pub(crate) fn phases_in_order<'a>(
+        &self,
+        variant: usize,
+        comparison: &'a Comparison,
+    ) -> Vec<&'a PhaseChange> {
+        let changes = || comparison.phases.iter().flatten();
+        let phases = self.variants[variant].phases.iter().flatten();
+        phases.filter_map(|phase| changes().find(|change| change.name == phase.name)).collect()
+    }
+
+    /// Whether the phases are equal parts, for want of markers.
+    pub(crate) fn has_equal_parts(&self) -> bool {
+        self.method.phases.is_some_and(|method| method.marker.is_none())
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -37,7 +79,11 @@ pub(crate) struct Method {
     pub(crate) confidence: f64,
     pub(crate) margin: f64,
     pub(crate) together: bool,
-    pub(crate) seed: u64,
+    pub(crate) imported: bool,
+    /// Whether runs are compared within rounds.
+    #[serde(skip)]
+    pub(crate) is_paired: bool,
+    pub(crate) seed: Option<u64>,
     /// If there is one, changes are in energy per unit of work, and differences for the baseline's mean work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) work_unit: Option<String>,
@@ -58,6 +104,8 @@ pub(crate) struct Variant {
     pub(crate) name: String,
     pub(crate) runs: usize,
     pub(crate) excluded_runs: usize,
+    /// Unix milliseconds, from the start of the first run to the end of the last.
+    pub(crate) recorded_ms: Option<[i64; 2]>,
     /// How often the work was done within a window, on average.
     pub(crate) repeats: Option<f64>,
     pub(crate) energy_j: Option<Spread>,
@@ -78,6 +126,12 @@ pub(crate) struct Variant {
     pub(crate) phases: Option<Vec<Phase>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) images: Vec<ImageRecord>,
+    pub(crate) statistics: Option<Statistics>,
+    /// They count like the others.
+    pub(crate) outliers: Vec<Sample>,
+    /// In the order run.
+    #[serde(skip)]
+    pub(crate) samples: Vec<Sample>,
 }
 
 /// Means over a variant's runs.
@@ -88,6 +142,8 @@ pub(crate) struct Phase {
     pub(crate) time_s: f64,
     /// Whether it is long enough for the readings to tell its energy from its neighbours'.
     pub(crate) resolved: bool,
+    /// Whether any of the runs borrowed its boundaries.
+    pub(crate) approximate: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -98,7 +154,7 @@ pub(crate) struct Spread {
 }
 
 impl Spread {
-    pub(super) fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
+    pub(crate) fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         let Summary { mean, median, sd, .. } = Summary::of(&values.into_iter().collect::<Vec<_>>())?;
         Some(Self { mean, median, sd })
     }
@@ -124,25 +180,59 @@ pub(crate) enum Verdict {
     Undecided,
 }
 
+impl Verdict {
+    pub(crate) fn differs(self) -> bool {
+        matches!(self, Self::More | Self::Less)
+    }
+}
+
+/// One variant's energy against another's.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Outcome {
+    pub(crate) change: Option<f64>,
+    pub(crate) interval: Option<[f64; 2]>,
+    pub(crate) verdict: Verdict,
+}
+
 #[derive(Debug, Serialize)]
 pub(crate) struct Comparison {
     pub(crate) baseline: String,
     pub(crate) variant: String,
-    pub(crate) change: Option<f64>,
-    pub(crate) interval: Option<[f64; 2]>,
-    pub(crate) verdict: Verdict,
-    /// The rounds in which both have a figure.
+    #[serde(flatten)]
+    pub(crate) outcome: Outcome,
+    /// The rounds in which both have a figure; without rounds, the runs of whichever has fewer.
     pub(crate) rounds: usize,
     /// If undecided, about how many more would settle it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) more_rounds: Option<usize>,
     pub(crate) tests: Tests,
+    pub(crate) split: Option<Split>,
+    /// The same comparison on each other channel.
+    pub(crate) channels: Vec<ChannelChange>,
     #[serde(flatten)]
     pub(crate) explanation: Option<Explanation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) phases: Option<Vec<PhaseChange>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) proof: Option<Proof>,
+}
+
+/// A difference as one in time and one in power. The changes multiply to the whole, and the joules add up to it.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Split {
+    pub(crate) time_change: f64,
+    pub(crate) power_change: f64,
+    pub(crate) time_j: f64,
+    pub(crate) power_j: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct ChannelChange {
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    #[serde(flatten)]
+    pub(crate) outcome: Outcome,
+    pub(crate) disagrees: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -153,6 +243,7 @@ pub(crate) struct PhaseChange {
     /// Of the whole difference.
     pub(crate) share: Option<f64>,
     pub(crate) resolved: bool,
+    pub(crate) approximate: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) functions: Option<Vec<Function>>,
 }
@@ -173,14 +264,6 @@ pub(crate) struct Proof {
     /// Why there is no proof.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) obstacle: Option<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub(crate) struct Tests {
-    pub(crate) welch_p: Option<f64>,
-    pub(crate) mann_whitney_p: Option<f64>,
-    pub(crate) cohens_d: Option<f64>,
-    pub(crate) cliffs_delta: Option<f64>,
 }
 
 /// From the sampled rounds. Both lists come largest contribution to the difference first.

@@ -1,0 +1,137 @@
+//! One variant with all its runs: its own figures, and those against another.
+
+use joulediff_stats::Summary;
+
+use super::explain::Sampled;
+use super::model::{Comparison, Sample, Split, Spread, Variant, Verdict};
+use super::pairs::{ByRound, Pairing, Scale, Standard, counts};
+use super::statistics;
+use super::timeline::Phased;
+use crate::store::{ImageRecord, Purpose, RunSummary};
+
+pub(super) struct Subject<'a> {
+    pub(super) name: &'a str,
+    pub(super) runs: Vec<&'a RunSummary>,
+    /// What the verdict compares.
+    pub(super) energies: ByRound<f64>,
+    pub(super) sampled: Option<Sampled>,
+    pub(super) phased: Option<Phased>,
+}
+
+impl Subject<'_> {
+    /// The runs that the verdict rests on.
+    pub(super) fn counted(&self) -> impl Iterator<Item = &RunSummary> {
+        self.runs.iter().copied().filter(|run| counts(run, Purpose::Verdict))
+    }
+
+    /// The runs behind `energies`, each with its own, in the same order.
+    pub(super) fn compared(&self) -> Vec<(&RunSummary, f64)> {
+        let by_round: ByRound<&RunSummary> = self.counted().map(|run| (run.slot.round, run)).collect();
+        self.energies.iter().filter_map(|(round, energy)| Some((*by_round.get(round)?, *energy))).collect()
+    }
+
+    pub(super) fn values(&self) -> Vec<f64> {
+        self.energies.values().copied().collect()
+    }
+
+    /// The times that go with `energies`, if all are known.
+    pub(super) fn times(&self) -> Option<ByRound<f64>> {
+        let time =
+            |(run, _): (&RunSummary, f64)| Some((run.slot.round, run.time_s? / run.work.unwrap_or(1.0)));
+        self.compared().into_iter().map(time).collect()
+    }
+
+    fn spread(&self, figure: fn(&RunSummary) -> Option<f64>) -> Option<Spread> {
+        Spread::of(self.counted().filter_map(figure))
+    }
+
+    pub(super) fn summary(&self, images: Vec<ImageRecord>, margin: f64) -> Variant {
+        let runs = self.counted().count();
+        let timed = |figure: fn(&RunSummary) -> Option<f64>| {
+            self.counted().filter(|run| run.time_s.is_some()).filter_map(figure).sum::<f64>()
+        };
+        let samples: Vec<Sample> = statistics::samples(self, margin);
+        let starts = || self.counted().filter_map(|run| run.started_ms);
+        let ends =
+            self.counted().filter_map(|run| Some(run.started_ms?.saturating_add(run.window_ns / 1_000_000)));
+        Variant {
+            name: self.name.to_owned(),
+            runs,
+            excluded_runs: self.runs.iter().filter(|run| run.slot.purpose == Purpose::Verdict).count() - runs,
+            recorded_ms: starts().min().zip(ends.max()).map(Into::into),
+            repeats: self.spread(|run| Some(run.repeats.into())).map(|repeats| repeats.mean),
+            energy_j: self.spread(|run| run.energy_j),
+            time_s: self.spread(|run| run.time_s),
+            cpu_time_s: self.spread(|run| run.cpu_s),
+            power_w: Some(timed(|run| run.energy_j) / timed(|run| run.time_s))
+                .filter(|watts| watts.is_finite()),
+            sampling: self.sampled.as_ref().map(|sampled| sampled.quality.clone()),
+            work: self.spread(|run| run.work),
+            energy_per_work_j: self.spread(|run| Some(run.energy_j? / run.work?)),
+            score: self.spread(|run| run.score),
+            score_per_watt: self.spread(|run| Some(run.score? * run.time_s? / run.energy_j?)),
+            phases: self.phased.as_ref().map(|phased| phased.means.clone()),
+            images,
+            statistics: statistics::of_variant(self),
+            outliers: samples.iter().filter(|sample| sample.is_outlier).cloned().collect(),
+            samples,
+        }
+    }
+
+    /// Without its proof, its split and its other channels.
+    pub(super) fn against(&self, baseline: &Self, standard: Standard) -> Comparison {
+        let outcome = standard.judge(&baseline.energies, &self.energies);
+        let direction = match outcome.verdict {
+            Verdict::More => Some(1.0),
+            Verdict::Less => Some(-1.0),
+            Verdict::Same | Verdict::Undecided => None,
+        };
+        let sampled = self.sampled.as_ref().zip(baseline.sampled.as_ref());
+        let within =
+            |phase, delta| sampled.and_then(|(ours, theirs)| ours.within_phase(theirs, phase, delta));
+        let phased = self.phased.as_ref().zip(baseline.phased.as_ref());
+        Comparison {
+            baseline: baseline.name.to_owned(),
+            variant: self.name.to_owned(),
+            outcome,
+            rounds: standard
+                .pairing
+                .sides(&baseline.energies, &self.energies)
+                .map(|side| side.len())
+                .into_iter()
+                .min()
+                .unwrap_or(0),
+            more_rounds: standard.more_rounds(&baseline.energies, &self.energies),
+            tests: statistics::of_two(baseline, self, standard.pairing),
+            split: None,
+            channels: Vec::new(),
+            explanation: sampled.and_then(|(ours, theirs)| ours.against(theirs, direction)),
+            phases: phased
+                .and_then(|(ours, theirs)| ours.against(theirs, standard.pairing, direction, within)),
+            proof: None,
+        }
+    }
+
+    /// Energy is time × power. Each factor's difference is weighted by the other's midpoint, so the two parts add up.
+    pub(super) fn split(&self, baseline: &Self, standard: Standard, scale: Scale) -> Option<Split> {
+        let (their_times, our_times) = (baseline.times()?, self.times()?);
+        let time_change = standard.judge(&their_times, &our_times).change?;
+        let change = standard.judge(&baseline.energies, &self.energies).change?;
+        let means = |pairing: Pairing, a: &ByRound<f64>, b: &ByRound<f64>| {
+            let mean =
+                |side: &[&f64]| Some(Summary::of(&side.iter().map(|it| **it).collect::<Vec<_>>())?.mean);
+            let [a, b] = pairing.sides(a, b);
+            Some([mean(&a)?, mean(&b)?].map(|mean| mean * scale.work.unwrap_or(1.0)))
+        };
+        let energy = means(standard.pairing, &baseline.energies, &self.energies)?;
+        let time = means(standard.pairing, &their_times, &our_times)?;
+        let power = [energy[0] / time[0], energy[1] / time[1]];
+        let split = Split {
+            time_change,
+            power_change: (1.0 + change) / (1.0 + time_change) - 1.0,
+            time_j: (time[1] - time[0]) * power[0].midpoint(power[1]),
+            power_j: (power[1] - power[0]) * time[0].midpoint(time[1]),
+        };
+        (split.power_change + split.time_j + split.power_j).is_finite().then_some(split)
+    }
+}

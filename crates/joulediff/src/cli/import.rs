@@ -1,0 +1,105 @@
+//! `import`: from other tools' files to a result, and its report.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use miette::IntoDiagnostic;
+
+use super::options::{Phases, arguments, positive};
+use super::progress::Display;
+use super::reporting::{Age, Reporting};
+use super::{Ending, measure, output};
+use crate::analysis::Question;
+use crate::experiment::values::Percent;
+use crate::import::{DateOrder, DecimalMark, ImportError, Request, Spelling, import};
+use crate::interrupt::{Interrupt, Interrupted};
+use crate::secrets::Secrets;
+use crate::store::{Draft, Phasing};
+
+#[derive(Args)]
+pub(super) struct Import {
+    /// EnergiBridge files, output of `perf stat -x`, plain tables, or folders of them. NAME=PATH names the variant
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Save the result in this file [default: a new one in joulediff-results/]
+    #[arg(short = 'o', long, value_name = "RESULT")]
+    out: Option<PathBuf>,
+    /// Replace the file named by --out
+    #[arg(long, requires = "out")]
+    overwrite: bool,
+    /// Put this variant first, as the baseline
+    #[arg(long, value_name = "NAME")]
+    baseline: Option<String>,
+    /// Make this the main channel [default: the core that the logs say the workload had, or else the package]
+    #[arg(long, value_name = "NAME")]
+    channel: Option<String>,
+    /// Changes within this many percent count as the same
+    #[arg(long, value_name = "PERCENT", default_value = "1")]
+    margin: Percent,
+
+    /// The decimal mark, where a number such as 1,234 leaves it open
+    #[arg(long, value_name = "MARK", help_heading = "The files")]
+    decimal: Option<DecimalMark>,
+    /// The order in dates, where one such as 01/02/2024 leaves it open
+    #[arg(long, value_name = "ORDER", help_heading = "The files")]
+    dates: Option<DateOrder>,
+    /// The joules in one unit of EnergiBridge's energy columns, for its versions that got that wrong
+    #[arg(long, value_name = "FACTOR", value_parser = positive, help_heading = "The files")]
+    scale: Option<f64>,
+    /// They hold estimates, and not measurements
+    #[arg(long, help_heading = "The files")]
+    estimated: bool,
+    /// How much work each run did
+    #[arg(long, value_name = "COUNT", value_parser = positive, requires = "work_unit", help_heading = "The files")]
+    work: Option<f64>,
+    /// What that counts, such as request
+    #[arg(long, value_name = "NAME", requires = "work", help_heading = "The files")]
+    work_unit: Option<String>,
+    #[command(flatten)]
+    phases: Phases,
+    #[command(flatten)]
+    pub(super) reporting: Reporting,
+}
+
+impl Import {
+    pub(super) fn run(&self) -> miette::Result<Ending> {
+        self.reporting.check(self.out.as_deref())?;
+        let interrupt = Interrupt::install().into_diagnostic()?;
+        let path = match &self.out {
+            Some(path) => path.clone(),
+            None => {
+                let claimed = measure::claim_new("import")?;
+                let path = claimed.path().to_owned();
+                claimed.discard_if_unused();
+                path
+            }
+        };
+        let request = Request {
+            paths: self.paths.clone(),
+            spelling: Spelling { decimal: self.decimal, dates: self.dates, scale: self.scale },
+            baseline: self.baseline.clone(),
+            channel: self.channel.clone(),
+            estimated: self.estimated,
+            work: self.work.zip(self.work_unit.clone()),
+            margin: self.margin.0,
+            phases: self.phases.over(Some(Phasing::default())),
+            command: arguments(),
+            secrets: Secrets::from_environment(),
+        };
+        let mut display = Display::new();
+        let outcome = import(request, Draft::new(&path, self.overwrite)?, |done, all| {
+            display.show_files(done, all);
+            interrupt.check()
+        });
+        drop(display);
+        let store = match outcome {
+            Err(ImportError::Interrupted(Interrupted(signal))) => {
+                output::say("Stopped. Nothing was imported.");
+                return Ok(Ending::Signalled(signal));
+            }
+            outcome => outcome?,
+        };
+        self.reporting.deliver(self.reporting.analyse(&store, Question::default(), Age::New)?, &path)?;
+        Ok(Ending::Done)
+    }
+}

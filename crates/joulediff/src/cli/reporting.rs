@@ -1,0 +1,145 @@
+//! The flags that say how to report, and carrying them out.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use miette::miette;
+
+use super::footprint::FootprintFlags;
+use super::output;
+use crate::analysis::model::Analysis;
+use crate::analysis::{Question, analyse};
+use crate::files;
+use crate::report::{latex, markdown, page, terminal};
+use crate::store::Store;
+
+const STANDARD_OUTPUT: &str = "-";
+
+#[derive(Args)]
+pub(super) struct Reporting {
+    /// Print one JSON document on standard output, and nothing else there
+    #[arg(long, help_heading = "Report")]
+    pub(super) json: bool,
+    /// Write the report as an HTML page [default for a new result: its name with .html]
+    #[arg(long, value_name = "PAGE", help_heading = "Report")]
+    html: Option<PathBuf>,
+    /// Write no page
+    #[arg(long, conflicts_with = "html", help_heading = "Report")]
+    no_html: bool,
+    /// Write the verdicts and tables as Markdown; - is standard output
+    #[arg(long, alias = "export-markdown", value_name = "FILE", help_heading = "Report")]
+    markdown: Option<PathBuf>,
+    /// Write the tables as LaTeX; - is standard output
+    #[arg(long, value_name = "FILE", help_heading = "Report")]
+    latex: Option<PathBuf>,
+    #[command(flatten)]
+    footprint: FootprintFlags,
+}
+
+/// A result that was just made gets a page unasked.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Age {
+    New,
+    Stored,
+}
+
+impl Reporting {
+    fn destinations(&self) -> impl Iterator<Item = &Path> {
+        [&self.html, &self.markdown, &self.latex].into_iter().flatten().map(PathBuf::as_path)
+    }
+
+    fn printed(&self) -> usize {
+        self.destinations().filter(|path| *path == Path::new(STANDARD_OUTPUT)).count()
+    }
+
+    /// Refuses, before any long work, what would fail or do harm after it.
+    pub(super) fn check(&self, result: Option<&Path>) -> miette::Result<()> {
+        if self.printed() + usize::from(self.json) > 1 {
+            return Err(miette!(
+                help = "give the others a file",
+                "only one kind of report can go to standard output"
+            ));
+        }
+        let mut taken: Vec<PathBuf> = result.and_then(|path| files::target(path).ok()).into_iter().collect();
+        for path in self.destinations().filter(|path| *path != Path::new(STANDARD_OUTPUT)) {
+            let target = files::target(path).map_err(|cause| unwritable(path, &cause))?;
+            if path.is_dir() {
+                return Err(unwritable(path, &io::ErrorKind::IsADirectory.into()));
+            } else if taken.contains(&target) || files::is_database(path) {
+                let help = "give each report a file of its own";
+                return Err(miette!(
+                    help = help,
+                    "a report would replace {}, which holds a result or another report",
+                    path.display()
+                ));
+            }
+            taken.push(target);
+        }
+        Ok(())
+    }
+
+    pub(super) fn analyse(&self, store: &Store, question: Question, age: Age) -> miette::Result<Analysis> {
+        let pictures = self.html.is_some() || age == Age::New && !self.no_html;
+        Ok(analyse(store, &Question { footprint: self.footprint.assumptions(), pictures, ..question })?)
+    }
+
+    /// Writes the files, and prints. The report is printed even if a file cannot be written, unless it is JSON.
+    pub(super) fn deliver(&self, mut analysis: Analysis, result: &Path) -> miette::Result<()> {
+        let mut written = Ok(());
+        if let Some(page) = analysis.pictures.as_ref().map(|pictures| page::render(&analysis, pictures)) {
+            let path = self.html.clone().unwrap_or_else(|| beside(result));
+            let is_anothers = files::start_of(&path, 64)
+                .is_some_and(|start| !start.starts_with(page::SIGNATURE.as_bytes()));
+            match (self.html.is_some(), is_anothers) {
+                (false, true) => output::say(&format!(
+                    "{} is not a page of ours, so it is left alone. Name another with --html.",
+                    path.display()
+                )),
+                (is_asked_for, _) => match write(&path, &page) {
+                    Ok(()) => analysis.page = Some(path.to_string_lossy().into_owned()),
+                    Err(error) if is_asked_for => written = Err(error),
+                    Err(error) => output::say(&format!("There is no page: {error}")),
+                },
+            }
+        }
+        let documents =
+            [(&self.markdown, markdown::render as fn(&Analysis) -> String), (&self.latex, latex::render)];
+        for (path, render) in documents {
+            written = written.and(path.as_ref().map_or(Ok(()), |path| write(path, &render(&analysis))));
+        }
+        match (self.json, self.printed()) {
+            (true, _) => written.and_then(|()| output::json(&serde_json::json!(analysis))),
+            (false, 0) => output::print(&terminal::render(&analysis)).and(written),
+            (false, _) => written,
+        }
+    }
+}
+
+/// The result's name with `.html`, in place of the usual endings of a database.
+fn beside(result: &Path) -> PathBuf {
+    let mut name = match result
+        .extension()
+        .is_some_and(|it| ["db", "sqlite", "sqlite3"].iter().any(|known| it == *known))
+    {
+        true => result.with_extension("").into_os_string(),
+        false => result.as_os_str().to_owned(),
+    };
+    name.push(".html");
+    name.into()
+}
+
+fn write(path: &Path, text: &str) -> miette::Result<()> {
+    if path == Path::new(STANDARD_OUTPUT) {
+        return output::print(text);
+    }
+    files::replace(path, |out| out.write_all(text.as_bytes())).map_err(|cause| unwritable(path, &cause))
+}
+
+pub(super) fn unwritable(path: &Path, cause: &io::Error) -> miette::Report {
+    miette!(
+        help = "check the path, its permissions and the free space",
+        "cannot write {}: {cause}",
+        path.display()
+    )
+}

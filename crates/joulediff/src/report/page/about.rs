@@ -1,0 +1,146 @@
+//! The page's last sections: how the result came about, and how to get it again.
+
+use super::Block;
+use super::charts::Subject;
+use crate::analysis::model::Analysis;
+use crate::report::plain;
+use crate::store::Marker;
+use crate::words::{count, date, listed_up_to, percent};
+
+/// A longer plan is for the result file to hold.
+const LONGEST_PLAN: usize = 100_000;
+/// These say where output went, and take a value.
+const DESTINATIONS: [&str; 6] = ["--out", "-o", "--html", "--markdown", "--export-markdown", "--latex"];
+
+pub(super) fn machine_and_plan(Subject { analysis, pictures }: Subject) -> Vec<Block> {
+    let Analysis { machine, meter, method, variants, .. } = analysis;
+    let recorded = || variants.iter().filter_map(|variant| variant.recorded_ms).flatten();
+    let interval = match method.interval {
+        "confidence-sequence" => "a confidence sequence for the rounds' log ratios, valid wherever one stops",
+        "paired-t" => "Student's, for the log ratios of a fixed number of rounds",
+        "fieller" => "Fieller's, for the ratio of means of runs paired by round",
+        _ => "Welch's, for the ratio of means of independent runs",
+    };
+    let phases = method.phases.map(|phases| match phases.marker {
+        None => "equal parts of each run",
+        Some(Marker::Opens) => "each opened by a line of output",
+        Some(Marker::Closes) => "each closed by a line of output",
+    });
+    let images = variants
+        .iter()
+        .flat_map(|it| &it.images)
+        .map(|it| format!("{} ({})", it.reference, it.digest.as_ref().unwrap_or(&it.id)));
+    let left_out: usize = variants.iter().map(|it| it.excluded_runs).sum();
+    let facts = [
+        ("Machine", method.imported.then(|| "not known: the runs were imported".to_owned())),
+        ("Processor", machine.processor.clone()),
+        ("CPUs", machine.cpus.map(|cpus| cpus.to_string())),
+        (
+            "Kernel",
+            machine
+                .kernel
+                .as_ref()
+                .zip(machine.architecture.as_ref())
+                .map(|(kernel, kind)| format!("Linux {kernel}, {kind}")),
+        ),
+        (
+            "Recorded",
+            recorded()
+                .min()
+                .zip(recorded().max())
+                .map(|(from, to)| format!("{} to {}", date(from), date(to))),
+        ),
+        ("Meter", Some(format!("{}, {}", meter.name, meter.kind.word()))),
+        ("Channel", Some(format!("{}: {}", meter.channel, meter.covers))),
+        ("All channels", Some(listed_up_to(100, meter.channels.iter().cloned()))),
+        (
+            "Runs",
+            Some(format!(
+                "{} counted, {left_out} left out",
+                count(variants.iter().map(|it| it.runs).sum(), "run")
+            )),
+        ),
+        ("Interval", Some(interval.to_owned())),
+        ("Margin", Some(format!("±{}", percent(method.margin)))),
+        ("Phases", phases.map(str::to_owned)),
+        ("Seed", method.seed.map(|seed| seed.to_string())),
+        ("Images", Some(listed_up_to(100, images)).filter(|images| !images.is_empty())),
+        ("Made by", Some(format!("joulediff {}", machine.joulediff))),
+    ];
+    let facts = facts.into_iter().filter_map(|(name, value)| Some((name, plain(&value?)))).collect();
+    let plan = match format!("{:#}", pictures.plan) {
+        plan if plan.len() > LONGEST_PLAN => {
+            Block::Text("It is too long for this page, and is in the result's table meta.".to_owned())
+        }
+        plan => Block::Code(plan),
+    };
+    vec![
+        Block::Facts(facts),
+        Block::Fold { title: "The plan".to_owned(), is_open: false, blocks: vec![plan] },
+    ]
+}
+
+pub(super) fn how_to_repeat(Subject { analysis, pictures }: Subject) -> Vec<Block> {
+    let mut blocks = Vec::new();
+    match pictures.command.as_deref().map(|arguments| again(arguments, analysis.method.seed)) {
+        Some(command) => {
+            let what = if analysis.method.imported {
+                "import the same files"
+            } else {
+                "measure again, in the same order"
+            };
+            let secrets = if command.contains("[hidden]") { ", with the secrets put back" } else { "" };
+            let directory = pictures.plan["directory"]
+                .as_str()
+                .filter(|_| analysis.method.imported)
+                .map(|it| format!(", from {}", plain(it)));
+            blocks.extend([
+                Block::Text(format!("To {what}{secrets}{}:", directory.unwrap_or_default())),
+                Block::Code(command),
+            ]);
+        }
+        None => blocks.push(Block::Text(
+            "This result does not hold its command. The plan above has all that was run.".to_owned(),
+        )),
+    }
+    let choices =
+        [("baseline", &analysis.variants[analysis.baseline].name), ("channel", &analysis.meter.channel)];
+    let [baseline, channel] = choices.map(|(flag, name)| format!("--{flag}={}", shell_words::quote(name)));
+    let result = shell_words::quote(&analysis.result);
+    blocks.push(Block::Text("To draw this page again, and to get its runs as CSV:".to_owned()));
+    blocks.push(Block::Code(format!(
+        "joulediff report {result} {baseline} {channel} --html report.html\njoulediff export {result} runs {channel}"
+    )));
+    blocks
+}
+
+/// The command for a shell, with its seed, and without the flags that tie it to its own result.
+fn again(arguments: &[String], seed: Option<u64>) -> String {
+    let (flags, operands) =
+        arguments.split_at(arguments.iter().position(|it| it == "--").unwrap_or(arguments.len()));
+    let (mut kept, mut flags) = (vec!["joulediff".to_owned()], flags.iter());
+    while let Some(argument) = flags.next() {
+        let name = argument.split('=').next().unwrap_or_default();
+        match DESTINATIONS.contains(&name) || name == "--seed" {
+            true if name == argument => _ = flags.next(),
+            false if !["--resume", "--overwrite"].contains(&name) && !name.starts_with("-o") => {
+                kept.push(argument.clone())
+            }
+            _ => {}
+        }
+    }
+    kept.extend(seed.into_iter().flat_map(|seed| ["--seed".to_owned(), seed.to_string()]));
+    shell_words::join(kept.iter().chain(operands))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_is_quoted_and_freed_from_its_result() {
+        let arguments =
+            shell_words::split("compare -o r.db --resume --html=p --seed 1 --rounds 3 -- 'a; b' -o").unwrap();
+        assert_eq!(again(&arguments, Some(7)), "joulediff compare --rounds 3 --seed 7 -- 'a; b' -o");
+    }
+}

@@ -1,0 +1,74 @@
+//! Differences with their intervals: of whole runs, and of phases.
+
+use super::Subject;
+use super::svg::{Quantity, Rows, marker, rectangle, width_of};
+use crate::analysis::model::{Comparison, Outcome, PhaseChange, Verdict};
+use crate::report::sentences::WIDEST_SHOWN;
+use crate::words::{signed_joules, signed_percent};
+
+const MOST_ROWS: usize = 100;
+
+pub(in crate::report::page) fn changes(subject: Subject, width: f64) -> Option<String> {
+    let shown = |it: &Comparison| Some((it.variant.clone(), it.outcome.change?, it.outcome));
+    let rows: Vec<_> = subject.analysis.comparisons.iter().filter_map(shown).take(MOST_ROWS).collect();
+    rows.first()?;
+    let margin = subject.analysis.method.margin;
+    let interval = |outcome: Outcome| outcome.interval.filter(|ends| ends[1] <= WIDEST_SHOWN);
+    let values = rows.iter().flat_map(|&(_, change, outcome)| interval(outcome).unwrap_or([change; 2]));
+    let percents = values.chain([-margin, margin]).map(|share| share * 100.0);
+    let quantity = Quantity::new(subject.named("change in energy"), "%", percents).padded();
+    let mut chart =
+        Rows::new(width, &rows.iter().map(|it| it.0.clone()).collect::<Vec<_>>(), 40.0, &quantity);
+    let band = rectangle([-margin, margin].map(|share| chart.axis.at(share * 100.0)), [0.0, chart.bottom]);
+    chart.canvas.shape("margin", &band, Some("Changes within the margin count as the same"));
+    chart.zero_line();
+    for (&(_, change, outcome), y) in rows.iter().zip(chart.middles.clone()) {
+        let class = match outcome.verdict {
+            Verdict::More => "more",
+            Verdict::Less => "less",
+            Verdict::Same | Verdict::Undecided => "level",
+        };
+        if let Some(ends) = interval(outcome) {
+            chart.whiskers(&format!("{class} stroke"), ends.map(|share| share * 100.0), y + 7.0);
+        }
+        let (x, label) = (chart.axis.at(change * 100.0), signed_percent(change));
+        chart.canvas.shape(&format!("{class} solid"), &marker(3, (x, y + 7.0)), None);
+        chart.canvas.text("halo middle", (x.min(width - width_of(&label) / 2.0), y - 3.0), &label, width);
+    }
+    Some(chart.finish("Each variant's change in energy against the baseline, with its interval"))
+}
+
+/// In order of time. Of very many, it has those that differ most.
+pub(in crate::report::page) fn phases(
+    subject: Subject,
+    variant: usize,
+    comparison: &Comparison,
+    width: f64,
+) -> Option<String> {
+    let mut phases = subject.analysis.phases_in_order(variant, comparison);
+    let mut sizes: Vec<f64> = phases.iter().map(|it| it.difference.delta_j.abs()).collect();
+    sizes.sort_by(|a, b| b.total_cmp(a));
+    phases.retain(|it| sizes.get(MOST_ROWS).is_none_or(|&too_small| it.difference.delta_j.abs() > too_small));
+    let name = if phases.first()?.approximate { "difference, approximate" } else { "difference" };
+    let ends = |it: &&PhaseChange| it.difference.interval.unwrap_or([it.difference.delta_j; 2]);
+    let quantity =
+        Quantity::new(subject.named(name), "J", phases.iter().flat_map(ends).chain([0.0])).padded();
+    let mut chart =
+        Rows::new(width, &phases.iter().map(|it| it.name.clone()).collect::<Vec<_>>(), 20.0, &quantity);
+    for (phase, y) in phases.iter().zip(chart.middles.clone()) {
+        let delta = phase.difference.delta_j;
+        let class = format!(
+            "{} {}",
+            if delta > 0.0 { "more" } else { "less" },
+            if phase.resolved { "bar" } else { "wash" }
+        );
+        let bar = rectangle([chart.axis.at(0.0), chart.axis.at(delta)], [y - 7.0, y + 7.0]);
+        chart.canvas.shape(&class, &bar, Some(&format!("{}: {}", phase.name, signed_joules(delta))));
+        phase.difference.interval.into_iter().for_each(|ends| chart.whiskers("whiskers", ends, y));
+    }
+    chart.zero_line();
+    Some(chart.finish(&format!(
+        "The difference in energy in each phase, {} against {}",
+        comparison.variant, comparison.baseline
+    )))
+}

@@ -1,0 +1,50 @@
+//! The page's charts. Each is drawn at a given width, so that its type stays legible on a telephone.
+
+mod differences;
+mod flame;
+mod power;
+mod runs;
+mod svg;
+
+pub(super) use self::differences::{changes, phases};
+pub(super) use self::flame::flame;
+pub(super) use self::power::{density, power_over_time};
+pub(super) use self::runs::{run_order, violins};
+use crate::analysis::model::{Analysis, Pictures};
+use crate::store::Kind;
+
+/// The style sheet has this many colours for variants. With four shapes, that tells 28 apart.
+const COLOURS: usize = 7;
+
+/// What a chart is drawn from.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'a> {
+    pub(super) analysis: &'a Analysis,
+    pub(super) pictures: &'a Pictures,
+}
+
+impl Subject<'_> {
+    /// Its place in the order drawn, which chooses its colour and its shape.
+    fn place(self, variant: usize) -> usize {
+        self.pictures.drawn.iter().position(|&drawn| drawn == variant).unwrap_or_default()
+    }
+
+    fn colour(self, variant: usize) -> String {
+        format!("c{}", self.place(variant) % COLOURS)
+    }
+
+    /// An axis says so if its quantity is an estimate, since a chart may be saved alone.
+    fn named(self, quantity: &str) -> String {
+        let name = if self.analysis.meter.kind == Kind::Estimated {
+            format!("estimated {quantity}")
+        } else {
+            quantity.to_owned()
+        };
+        name[..1].to_uppercase() + &name[1..]
+    }
+
+    fn energy_per_unit(self) -> String {
+        let unit = crate::report::shortened(self.analysis.method.work_unit.as_deref().unwrap_or("run"), 12);
+        self.named(&format!("energy per {unit}"))
+    }
+}

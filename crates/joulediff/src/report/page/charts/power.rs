@@ -1,0 +1,174 @@
+//! Power over time: its median with a band, and its density over all runs.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use joulediff_stats::Quantiles;
+
+use super::Subject;
+use super::svg::{Axis, BELOW, Canvas, LINE, Quantity, plot_edges, rectangle, through, width_of};
+use crate::analysis::model::Power;
+
+const PLOT: f64 = 230.0;
+const SMALL_PLOT: f64 = 150.0;
+/// The room above a plot for the names of phases.
+const LONGEST_NAME: f64 = 112.0;
+/// The style sheet has this many shades for density.
+const SHADES: usize = 6;
+/// The hexagons in one chart, at most. They grow to keep it so.
+const MOST_HEXAGONS: f64 = 12_000.0;
+
+impl Subject<'_> {
+    /// All plots share their axes, so that they can be compared by eye.
+    fn time(self) -> Quantity {
+        let ends =
+            self.pictures.power.iter().flat_map(|it| it.runs.iter().map(|run| run.len() as f64 * it.step_s));
+        Quantity::new("Time into the run", "s", ends.chain([0.0]))
+    }
+
+    fn power(self, watts: impl Iterator<Item = f64>) -> Quantity {
+        Quantity::new(self.named("power"), "W", watts.chain([0.0])).padded()
+    }
+}
+
+fn frame(canvas: &mut Canvas, time: &Quantity, power: &Quantity, [top, bottom]: [f64; 2]) -> (Axis, Axis) {
+    let edges = plot_edges(canvas.width);
+    let (x, y) = (time.along(edges, 70.0), power.along([bottom, top], 40.0));
+    canvas.x_axis(&x, bottom, bottom);
+    canvas.y_axis(&y, edges[0], edges[1]);
+    (x, y)
+}
+
+/// The boundaries are those of the first of `curves`.
+pub(in crate::report::page) fn power_over_time(
+    subject: Subject,
+    curves: &[&Power],
+    width: f64,
+) -> Option<String> {
+    let (mut canvas, variants) = (Canvas::new(width), &subject.analysis.variants);
+    let class = |index: usize| format!("{} stroke dash{index}", subject.colour(curves[index].variant));
+    let labels: Vec<&str> = curves.iter().map(|it| &*variants[it.variant].name).collect();
+    let below_legend = canvas.legend(0.0, &labels, |canvas, index, (x, y)| {
+        canvas.line(&class(index), [(x - 11.0, y), (x + 11.0, y)])
+    });
+
+    let phases =
+        variants[curves.first()?.variant].phases.as_deref().filter(|_| !subject.analysis.has_equal_parts());
+    let phases = phases.unwrap_or_default();
+    let room = phases.iter().map(|phase| width_of(&phase.name)).fold(0.0, f64::max).min(LONGEST_NAME);
+    let (top, bottom) = (below_legend + room + 4.0, below_legend + room + 4.0 + PLOT);
+    let upper = subject.pictures.power.iter().flat_map(|it| &it.band).map(|quartiles| quartiles[2]);
+    let (x, y) = frame(&mut canvas, &subject.time(), &subject.power(upper), [top, bottom]);
+
+    let (mut start, mut last_name) = (0.0, f64::MIN);
+    for (index, phase) in phases.iter().enumerate() {
+        let ends = [x.at(start), x.at(start + phase.time_s)];
+        canvas.shape(
+            if index % 2 == 0 { "phase" } else { "phase odd" },
+            &rectangle(ends, [top, bottom]),
+            Some(&phase.name),
+        );
+        let middle = ends[0].midpoint(ends[1]);
+        if middle - last_name >= LINE - 3.0 {
+            canvas.upright_text("soft", (middle + 4.0, top - 4.0), &phase.name, room);
+            last_name = middle;
+        }
+        start += phase.time_s;
+    }
+    // A narrow plot has fewer pixels than there are steps.
+    let along = |power: &Power, quartile: usize| {
+        let each = (power.band.len() as f64 / (width / 2.0)).ceil() as usize;
+        let point = |(index, steps): (usize, &[[f64; 3]])| {
+            let watts = steps.iter().map(|it| it[quartile]).sum::<f64>() / steps.len() as f64;
+            (x.at(((index * each) as f64 + steps.len() as f64 / 2.0) * power.step_s), y.at(watts))
+        };
+        power.band.chunks(each).enumerate().map(point).collect::<Vec<_>>()
+    };
+    for power in curves {
+        let around = along(power, 0).into_iter().chain(along(power, 2).into_iter().rev());
+        canvas.shape(&format!("{} band", subject.colour(power.variant)), &(through(around) + "z"), None);
+    }
+    curves.iter().enumerate().for_each(|(index, power)| canvas.line(&class(index), along(power, 1)));
+    Some(canvas.finish(bottom + BELOW, "Median power over time, with a band between the quartiles"))
+}
+
+/// A plot for each variant, as in Santos et al. 2018: all its runs laid over each other, and counted in hexagons.
+pub(in crate::report::page) fn density(subject: Subject, width: f64) -> Option<String> {
+    let all = &subject.pictures.power;
+    // A rare spike would flatten all the rest, and is counted at the top edge.
+    let highest = |it: &Power| Quantiles::of(&it.runs.concat())?.linear(0.999);
+    let (time, power) = (subject.time(), subject.power(all.iter().filter_map(highest)));
+    let edges = plot_edges(width);
+    let area = (edges[1] - edges[0]) * SMALL_PLOT * all.len() as f64;
+    let widest_step =
+        all.iter().map(|it| time.along(edges, 70.0).at(it.step_s) - edges[0]).reduce(f64::max)?;
+    // A hexagon narrower than a step would leave stripes.
+    let radius = (area / MOST_HEXAGONS / 2.6).sqrt().max(4.0).max((widest_step / 3f64.sqrt()).min(10.0));
+
+    let mut canvas = Canvas::new(width);
+    let labels: Vec<String> = (0..SHADES)
+        .map(|shade| {
+            format!("{}{}", if shade + 1 < SHADES { "≥" } else { "<" }, share_of(shade.min(SHADES - 2)))
+        })
+        .collect();
+    canvas.text("soft", (0.0, 12.0), "Share of the readings at that time:", width);
+    let mut top = canvas.legend(
+        LINE,
+        &labels.iter().map(String::as_str).collect::<Vec<_>>(),
+        |canvas, shade, (x, y)| {
+            canvas.shape(&format!("shade{shade}"), &rectangle([x - 8.0, x + 10.0], [y - 6.0, y + 6.0]), None);
+        },
+    );
+    for variant in all {
+        canvas.text("strong", (0.0, top + 12.0), &subject.analysis.variants[variant.variant].name, width);
+        let plot = [top + 2.0 * LINE, top + 2.0 * LINE + SMALL_PLOT];
+        let (x, y) = frame(&mut canvas, &time, &power, plot);
+        for (shade, path) in
+            hexagons(variant, &x, &y, radius).iter().enumerate().filter(|it| !it.1.is_empty())
+        {
+            canvas.shape(&format!("shade{shade}"), path, None);
+        }
+        top = plot[1] + BELOW;
+    }
+    Some(canvas.finish(top, "How often each power was drawn at each time, over all runs"))
+}
+
+/// The least share of a column's readings for each shade but the faintest.
+const THRESHOLDS: [f64; SHADES - 1] = [0.5, 0.25, 0.1, 0.05, 0.02];
+
+fn share_of(shade: usize) -> String {
+    format!("{:.0}%", THRESHOLDS[shade] * 100.0)
+}
+
+/// A path for each shade, the strongest first.
+fn hexagons(power: &Power, x: &Axis, y: &Axis, radius: f64) -> [String; SHADES] {
+    // The centres lie on two square grids, one offset from the other. Both are counted in half columns.
+    let (half, rise) = (radius * 3f64.sqrt() / 2.0, radius * 1.5);
+    let centre =
+        |(column, row): (i64, i64)| (x.pixels[0] + column as f64 * half, y.pixels[0] - row as f64 * rise);
+    let (mut counts, mut columns) = (BTreeMap::new(), BTreeMap::new());
+    for (step, &watts) in power.runs.iter().flat_map(|run| run.iter().enumerate()) {
+        let (across, up) = (
+            (x.at((step as f64 + 0.5) * power.step_s) - x.pixels[0]) / half,
+            (y.pixels[0] - y.at(watts)) / rise,
+        );
+        let nearest =
+            [0, 1].map(|odd| [across, up].map(|it| 2 * ((it - odd as f64) / 2.0).round() as i64 + odd));
+        let distance =
+            |[column, row]: [i64; 2]| ((across - column as f64) * half).hypot((up - row as f64) * rise);
+        let [column, row] = nearest[usize::from(distance(nearest[1]) < distance(nearest[0]))];
+        *counts.entry((column, row)).or_insert(0.0) += 1.0;
+        nearest.iter().for_each(|[column, _]| *columns.entry(*column).or_insert(0.0) += 1.0);
+    }
+    let side = radius / 2.0;
+    let outline =
+        format!("l{half:.1} {side:.1}v{radius:.1}l-{half:.1} {side:.1}-{half:.1}-{side:.1}v-{radius:.1}z");
+    let mut paths: [String; SHADES] = Default::default();
+    for (cell, count) in counts {
+        let shade =
+            THRESHOLDS.iter().position(|&least| count / columns[&cell.0] >= least).unwrap_or(SHADES - 1);
+        let (x, y) = centre(cell);
+        let _ = write!(paths[shade], "M{x:.1} {:.1}{outline}", y - radius);
+    }
+    paths
+}

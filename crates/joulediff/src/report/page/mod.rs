@@ -1,0 +1,121 @@
+//! The report as one HTML page that needs no network. Its markup, style and script are in `templates/`.
+
+mod about;
+mod charts;
+mod sections;
+
+use askama::Template;
+
+use self::charts::Subject;
+use super::tables::Table;
+use super::{plain, sentences};
+use crate::analysis::model::{Analysis, Pictures, Verdict};
+use crate::store::{Kind, Warning};
+use crate::words::listed;
+
+/// Every page starts with this, which is how we know one that we may replace.
+pub(crate) const SIGNATURE: &str = "<!DOCTYPE html>\n<!-- A report by joulediff -->";
+/// Further verdicts are folded away, so that the notes stay near the top.
+const VERDICTS_SHOWN: usize = 12;
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page {
+    title: String,
+    is_estimate: bool,
+    verdicts: Vec<Finding>,
+    basis: Vec<String>,
+    notes: Vec<Warning>,
+    sections: Vec<Section>,
+    version: &'static str,
+}
+
+struct Finding {
+    class: &'static str,
+    sentence: String,
+    /// Where, why and the like.
+    reasons: Vec<(&'static str, String)>,
+}
+
+struct Section {
+    id: &'static str,
+    title: &'static str,
+    blocks: Vec<Block>,
+}
+
+#[derive(Template)]
+#[template(path = "block.html")]
+enum Block {
+    Text(String),
+    Code(String),
+    Facts(Vec<(&'static str, String)>),
+    Table(Table),
+    /// `name` is that of the saved file. The drawings are SVG.
+    Chart {
+        name: &'static str,
+        caption: String,
+        wide: String,
+        narrow: String,
+    },
+    Flame {
+        caption: String,
+        drawing: String,
+    },
+    Fold {
+        title: String,
+        is_open: bool,
+        blocks: Vec<Block>,
+    },
+}
+
+pub(crate) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
+    let mut verdicts: Vec<Finding> = Vec::new();
+    for comparison in &analysis.comparisons {
+        let class = match comparison.outcome.verdict {
+            Verdict::More => "more",
+            Verdict::Less => "less",
+            Verdict::Same | Verdict::Undecided => "level",
+        };
+        let sentence = plain(&sentences::verdict(
+            comparison,
+            &analysis.method,
+            &comparison.variant,
+            &comparison.baseline,
+        ));
+        let mut reasons = sentences::findings(analysis, comparison);
+        if comparison.outcome.verdict.differs() && comparison.explanation.is_none() && verdicts.is_empty() {
+            let why = match analysis.method.imported {
+                true => "not known: imported runs have no samples of functions",
+                false => "not known: measure with --explain to find the functions behind it",
+            };
+            reasons.push(("why", why.to_owned()));
+        }
+        verdicts.push(Finding {
+            class,
+            sentence,
+            reasons: reasons.into_iter().map(|(label, text)| (label, plain(&text))).collect(),
+        });
+    }
+    if let [only] = &analysis.variants[..] {
+        verdicts.push(Finding {
+            class: "level",
+            sentence: plain(&sentences::alone(only)),
+            reasons: Vec::new(),
+        });
+    }
+    let tidy =
+        |it: Warning| Warning { message: plain(&it.message), help: it.help.as_deref().map(plain), ..it };
+    let page = Page {
+        title: format!(
+            "Energy of {}",
+            listed(analysis.variants.iter().map(|it| super::shortened(&it.name, 40)))
+        ),
+        is_estimate: analysis.meter.kind == Kind::Estimated,
+        verdicts,
+        basis: sentences::basis(analysis).iter().map(|sentence| plain(sentence)).collect(),
+        notes: sentences::notes(analysis).into_iter().map(tidy).collect(),
+        sections: sections::all(Subject { analysis, pictures }),
+        version: env!("CARGO_PKG_VERSION"),
+    };
+    format!("{SIGNATURE}\n{page}\n")
+}

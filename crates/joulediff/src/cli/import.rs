@@ -1,6 +1,6 @@
 //! `import`: from other tools' files to a result, and its report.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use miette::IntoDiagnostic;
@@ -83,6 +83,7 @@ impl Import {
             work: self.work.zip(self.work_unit.clone()),
             margin: self.margin.0,
             phases: self.phases.over(Some(Phasing::default())),
+            outputs: self.reporting.destinations().chain([&*path]).map(Path::to_owned).collect(),
             command: arguments(),
             secrets: Secrets::from_environment(),
         };
@@ -92,6 +93,8 @@ impl Import {
             interrupt.check()
         });
         drop(display);
+        // Only a folder that is empty goes.
+        let _ = path.parent().filter(|_| self.out.is_none()).map(std::fs::remove_dir);
         let store = match outcome {
             Err(ImportError::Interrupted(Interrupted(signal))) => {
                 output::say("Stopped. Nothing was imported.");

@@ -45,7 +45,7 @@ pub(super) enum Age {
 }
 
 impl Reporting {
-    fn destinations(&self) -> impl Iterator<Item = &Path> {
+    pub(super) fn destinations(&self) -> impl Iterator<Item = &Path> {
         [&self.html, &self.markdown, &self.latex].into_iter().flatten().map(PathBuf::as_path)
     }
 

@@ -55,6 +55,8 @@ pub(crate) struct Request {
     pub(crate) work: Option<(f64, String)>,
     pub(crate) margin: f64,
     pub(crate) phases: Option<Phasing>,
+    /// What will be written, and so must not be among what is read.
+    pub(crate) outputs: Vec<PathBuf>,
     pub(crate) command: Vec<String>,
     pub(crate) secrets: Secrets,
 }
@@ -99,6 +101,7 @@ pub(crate) fn import(
     };
     let receivers: Vec<_> = (0..threads).map(start).collect();
     let mut roster = Roster::new(&request, &draft);
+    let outputs: Vec<PathBuf> = request.outputs.iter().filter_map(|path| path.canonicalize().ok()).collect();
     for (index, file) in files.iter().enumerate() {
         let read = loop {
             progress(index, files.len())?;
@@ -107,6 +110,13 @@ pub(crate) fn import(
                 answer => break answer.expect("each file is answered for")?,
             }
         };
+        if !read.contents.recordings.is_empty()
+            && file.path.canonicalize().is_ok_and(|path| outputs.contains(&path))
+        {
+            let problem =
+                format!("{} is one of the files to import, and would be replaced", file.path.display());
+            return Err(ImportError::new(problem, "write to another file"));
+        }
         roster.add(file, read)?;
     }
     progress(files.len(), files.len())?;

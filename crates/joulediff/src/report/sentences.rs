@@ -152,7 +152,9 @@ fn time_and_power(split: Split) -> String {
 
 /// The phases that carry most of the difference.
 fn whereabouts(phases: &[PhaseChange], are_parts: bool) -> Option<String> {
-    let is_even = |phase: &PhaseChange| phase.share.is_some_and(|share| (share * phases.len() as f64 - 1.0).abs() < 0.2);
+    let is_even = |phase: &PhaseChange| {
+        phase.share.is_some_and(|share| (share * phases.len() as f64 - 1.0).abs() < 0.2)
+    };
     if are_parts && phases.len() > 1 && phases.iter().all(|phase| phase.resolved && is_even(phase)) {
         return Some("evenly over the run".to_owned());
     }

@@ -1,26 +1,53 @@
 //! Opening stored results: those of every format version, and files that are not results.
 
 use std::fs;
-use std::path::Path;
 
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 
 use crate::support::*;
 
-fn with_fixture(name: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
-    let fixture = fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)).unwrap();
-    fs::write(sandbox.path("r.db"), fixture).unwrap();
-    sandbox
+const FIXTURES: [&str; 2] = ["format-1.db", "format-2.db"];
+
+#[test]
+fn a_result_of_every_version_opens_whole_and_is_left_unchanged() {
+    for fixture in FIXTURES {
+        let sandbox = Sandbox::with_fixture(fixture);
+        let before = fs::read(sandbox.path("r.db")).unwrap();
+        insta::assert_snapshot!(fixture.trim_end_matches(".db"), sandbox.run("report r.db").stdout);
+        for command in ["report r.db --html r.html", "export r.db runs", "export r.db phases"] {
+            assert_eq!(sandbox.run(command).code, Some(0), "{fixture}: {command}");
+        }
+        assert_eq!(fs::read(sandbox.path("r.db")).unwrap(), before);
+    }
 }
 
 #[test]
-fn a_version_1_result_opens_whole_and_is_left_unchanged() {
-    let sandbox = with_fixture("format-1.db");
-    let before = fs::read(sandbox.path("r.db")).unwrap();
-    insta::assert_snapshot!("format-1", sandbox.run("report r.db").stdout);
-    assert_eq!(fs::read(sandbox.path("r.db")).unwrap(), before);
+fn a_version_1_result_is_resumed_as_it_is() {
+    let sandbox = Sandbox::new();
+    let command = "compare true --out r.db --resume --meter estimate";
+    sandbox.json(&format!("{command} --max-rounds 2"));
+    let downgrade = "DROP TABLE sources; DELETE FROM meta WHERE key = 'command'; PRAGMA user_version = 1";
+    rusqlite::Connection::open(sandbox.path("r.db")).unwrap().execute_batch(downgrade).unwrap();
+    assert_eq!(sandbox.json(&format!("{command} --min-rounds 4 --max-rounds 4"))["variants"][0]["runs"], 4);
+    assert_eq!(sandbox.query::<i64>("r.db", "PRAGMA user_version"), [1]);
+}
+
+#[test]
+fn the_documented_pandas_example_gives_the_reported_energies() {
+    let doc = include_str!("../../../../docs/result-file.md");
+    let example = doc.split("```python\n").nth(1).unwrap().split("```").next().unwrap();
+    for fixture in FIXTURES {
+        let sandbox = Sandbox::with_fixture(fixture);
+        let checks =
+            "assert len(power) > 2 and (power.watts >= 0).all()\nprint(means.to_json(double_precision=15))";
+        sandbox.write("example.py", format!("{}{checks}", example.replace("result.db", "r.db")));
+        let printed = sandbox.sh(&format!("{} example.py", python()));
+        let means: serde_json::Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
+        for variant in sandbox.json("report r.db")["variants"].as_array().unwrap() {
+            assert_near(&means[variant["name"].as_str().unwrap()], number(&variant["energy_j"]["mean"]));
+        }
+    }
 }
 
 /// Every path to a value in a document, with `[]` for any element of a list.
@@ -40,13 +67,16 @@ fn paths(value: &serde_json::Value, path: &str, found: &mut std::collections::BT
 #[test]
 fn the_json_keeps_its_fields() {
     let mut found = Default::default();
-    paths(&with_fixture("format-1.db").json("report r.db"), "", &mut found);
+    for fixture in FIXTURES {
+        let report = "report r.db --grid-intensity 1 --embodied 1 --price 1 --usage 1/s --html r.html";
+        paths(&Sandbox::with_fixture(fixture).json(report), "", &mut found);
+    }
     insta::assert_snapshot!("json-fields", found.into_iter().collect::<String>());
 }
 
 #[test]
 fn another_baseline_inverts_the_change() {
-    let sandbox = with_fixture("format-1.db");
+    let sandbox = Sandbox::with_fixture("format-1.db");
     let forward = sandbox.json("report r.db");
     let backward = sandbox.json(&format!("report r.db --baseline {}", forward["variants"][1]["name"]));
     let ratio = |document: &serde_json::Value| 1.0 + number(&document["comparisons"][0]["change"]);
@@ -60,7 +90,7 @@ fn another_baseline_inverts_the_change() {
 
 #[test]
 fn what_is_not_a_result_is_named_and_left_alone() {
-    let sandbox = with_fixture("format-1.db");
+    let sandbox = Sandbox::with_fixture("format-1.db");
     sandbox.write("notes.txt", "my only copy");
     sandbox.write("empty", "");
     sandbox.sh("cp r.db future.db; cp r.db view.db; head -c 9000 r.db > cut.db");
@@ -90,14 +120,19 @@ fn what_is_not_a_result_is_named_and_left_alone() {
 
 #[test]
 fn a_damaged_result_gives_a_report_or_an_error_and_never_a_panic() {
-    let sandbox = with_fixture("format-1.db");
-    let whole = fs::read(sandbox.path("r.db")).unwrap();
     let mut rng = ChaCha8Rng::seed_from_u64(3);
-    for attempt in 0..150 {
-        let mut bytes = whole.clone();
-        (0..10).for_each(|_| bytes[rng.random_range(100..whole.len())] = rng.random());
-        fs::write(sandbox.path("r.db"), bytes).unwrap();
-        let ran = sandbox.run("report r.db");
-        assert!(matches!(ran.code, Some(0 | 2)), "attempt {attempt}: {}", ran.stderr);
+    for fixture in FIXTURES {
+        let sandbox = Sandbox::with_fixture(fixture);
+        let whole = fs::read(sandbox.path("r.db")).unwrap();
+        for attempt in 0..100 {
+            let mut bytes = whole.clone();
+            (0..10).for_each(|_| bytes[rng.random_range(100..whole.len())] = rng.random());
+            sandbox.write("r.db", bytes);
+            let export = ["runs", "readings", "phases", "functions", "folded"][attempt % 5];
+            for command in ["report r.db --html r.html", &format!("export r.db {export}")] {
+                let ran = sandbox.run(command);
+                assert!(matches!(ran.code, Some(0 | 2)), "{fixture}, attempt {attempt}: {}", ran.stderr);
+            }
+        }
     }
 }

@@ -69,7 +69,8 @@ impl Sandbox {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
 
-    pub fn write(&self, name: &str, text: &str) {
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), text).unwrap();
     }
 
@@ -148,6 +149,23 @@ impl Sandbox {
     }
 }
 
+impl Sandbox {
+    /// One that holds a file of `tests/fixtures` as `r.db`.
+    pub fn with_fixture(name: &str) -> Self {
+        let sandbox = Self::new();
+        sandbox.write(
+            "r.db",
+            fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)).unwrap(),
+        );
+        sandbox
+    }
+
+    /// The document of importing into `r.db`, which it replaces.
+    pub fn import(&self, arguments: &str) -> Value {
+        self.json(&format!("import {arguments} --out r.db --overwrite"))
+    }
+}
+
 pub struct Ran {
     pub code: Option<i32>,
     pub stdout: String,
@@ -193,6 +211,26 @@ pub fn assert_has(text: &str, parts: &[&str]) {
 #[track_caller]
 pub fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+#[track_caller]
+pub fn assert_near(value: &Value, want: f64) {
+    assert!((number(value) - want).abs() <= 1e-7 * want.abs(), "{value} is not {want}");
+}
+
+pub fn codes(document: &Value) -> Vec<&str> {
+    each(&document["warnings"], "code")
+}
+
+/// A Python that has pandas.
+pub fn python() -> &'static str {
+    let has_pandas = |python: &&str| {
+        Command::new(python).args(["-c", "import pandas"]).output().is_ok_and(|it| it.status.success())
+    };
+    ["python3", "/usr/bin/python3"]
+        .into_iter()
+        .find(has_pandas)
+        .expect("this needs pandas, which scripts/test installs")
 }
 
 /// One text field of each object in a list.

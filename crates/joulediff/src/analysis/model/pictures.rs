@@ -22,6 +22,13 @@ pub(crate) struct Power {
     pub(crate) band: Vec<[f64; 3]>,
 }
 
+impl Power {
+    /// The steps of the longest run.
+    pub(crate) fn longest(&self) -> usize {
+        self.runs.iter().map(Vec::len).max().unwrap_or_default()
+    }
+}
+
 /// The call stacks of a variant and its baseline, merged.
 #[derive(Debug)]
 pub(crate) struct Flame {

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::io::{BufRead, Read};
 
-use csv_core::{ReadRecordResult, ReaderBuilder, Terminator};
+use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
 
 use super::{decoded, key};
 use crate::import::error::Flaw;
@@ -26,11 +26,13 @@ pub(in crate::import) struct Rows<R> {
     /// The cells, each followed by one byte that is not part of it.
     text: Vec<u8>,
     ends: Vec<usize>,
+    /// One that stands between two rows, kept since it is slow to build.
+    parser: Option<Box<Reader>>,
 }
 
 impl<R: BufRead> Rows<R> {
     pub(in crate::import) fn new(input: R, separator: u8, line_end: u8) -> Self {
-        let (text, ends) = Default::default();
+        let (text, ends, parser) = Default::default();
         Self {
             input,
             separator,
@@ -41,6 +43,7 @@ impl<R: BufRead> Rows<R> {
             lines_read: 0,
             text,
             ends,
+            parser,
         }
     }
 
@@ -96,10 +99,12 @@ impl<R: BufRead> Rows<R> {
 
     /// False if a quote is left open, and is therefore none.
     fn unquote(&mut self) -> Result<bool, Flaw> {
-        let mut parser = ReaderBuilder::new();
-        // Building the faster automaton takes longer than a row does.
-        let mut parser =
-            parser.delimiter(self.separator).terminator(Terminator::Any(b'\n')).nfa(true).build();
+        let build = || {
+            Box::new(
+                ReaderBuilder::new().delimiter(self.separator).terminator(Terminator::Any(b'\n')).build(),
+            )
+        };
+        let mut parser = self.parser.take().unwrap_or_else(build);
         let (mut cells, mut ends) = (Vec::new(), Vec::new());
         let (mut read, mut written, mut count) = (0, 0, 0);
         loop {
@@ -116,6 +121,7 @@ impl<R: BufRead> Rows<R> {
                 _ => return Err(Flaw::new("a quote is never closed", "close it, or remove it").at(self.line)),
             }
         }
+        self.parser = Some(parser);
         let starts = std::iter::once(&0).chain(&ends);
         self.set_cells(starts.zip(&ends[..count]).map(|(&start, &end)| &cells[start..end]));
         Ok(true)

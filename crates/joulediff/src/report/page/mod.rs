@@ -30,6 +30,14 @@ struct Page {
     version: &'static str,
 }
 
+/// A message in pieces, each with whether it stood between backticks.
+fn quotations(message: &str) -> Vec<(bool, &str)> {
+    match message.matches('`').count() % 2 {
+        0 => [false, true].into_iter().cycle().zip(message.split('`')).collect(),
+        _ => vec![(false, message)],
+    }
+}
+
 struct Finding {
     class: &'static str,
     sentence: String,
@@ -83,7 +91,7 @@ pub(crate) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
             &comparison.baseline,
         ));
         let mut reasons = sentences::findings(analysis, comparison);
-        if comparison.outcome.verdict.differs() && comparison.explanation.is_none() && verdicts.is_empty() {
+        if comparison.outcome.verdict.differs() && comparison.explanation.is_none() {
             let why = match analysis.method.imported {
                 true => "not known: imported runs have no samples of functions",
                 false => "not known: measure with --explain to find the functions behind it",

@@ -142,7 +142,7 @@ fn phases(subject @ Subject { analysis, .. }: Subject) -> Vec<Block> {
         ];
         let remarks: String = remarks.iter().filter(|it| it.0).map(|it| it.1).collect();
         let caption = format!(
-            "{} less {}, with a 95% interval for each phase alone.{remarks}",
+            "{} minus {}, with a 95% interval for each phase alone.{remarks}",
             comparison.variant, comparison.baseline
         );
         present([

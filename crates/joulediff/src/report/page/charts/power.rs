@@ -20,9 +20,8 @@ const MOST_HEXAGONS: f64 = 12_000.0;
 
 impl Subject<'_> {
     /// All plots share their axes, so that they can be compared by eye.
-    fn time(self) -> Quantity {
-        let ends =
-            self.pictures.power.iter().flat_map(|it| it.runs.iter().map(|run| run.len() as f64 * it.step_s));
+    fn time(self, steps: fn(&Power) -> usize) -> Quantity {
+        let ends = self.pictures.power.iter().map(|it| steps(it) as f64 * it.step_s);
         Quantity::new("Time into the run", "s", ends.chain([0.0]))
     }
 
@@ -58,7 +57,7 @@ pub(in crate::report::page) fn power_over_time(
     let room = phases.iter().map(|phase| width_of(&phase.name)).fold(0.0, f64::max).min(LONGEST_NAME);
     let (top, bottom) = (below_legend + room + 4.0, below_legend + room + 4.0 + PLOT);
     let upper = subject.pictures.power.iter().flat_map(|it| &it.band).map(|quartiles| quartiles[2]);
-    let (x, y) = frame(&mut canvas, &subject.time(), &subject.power(upper), [top, bottom]);
+    let (x, y) = frame(&mut canvas, &subject.time(|it| it.band.len()), &subject.power(upper), [top, bottom]);
 
     let (mut start, mut last_name) = (0.0, f64::MIN);
     for (index, phase) in phases.iter().enumerate() {
@@ -97,7 +96,7 @@ pub(in crate::report::page) fn density(subject: Subject, width: f64) -> Option<S
     let all = &subject.pictures.power;
     // A rare spike would flatten all the rest, and is counted at the top edge.
     let highest = |it: &Power| Quantiles::of(&it.runs.concat())?.linear(0.999);
-    let (time, power) = (subject.time(), subject.power(all.iter().filter_map(highest)));
+    let (time, power) = (subject.time(Power::longest), subject.power(all.iter().filter_map(highest)));
     let edges = plot_edges(width);
     let area = (edges[1] - edges[0]) * SMALL_PLOT * all.len() as f64;
     let widest_step =
@@ -111,7 +110,7 @@ pub(in crate::report::page) fn density(subject: Subject, width: f64) -> Option<S
             format!("{}{}", if shade + 1 < SHADES { "≥" } else { "<" }, share_of(shade.min(SHADES - 2)))
         })
         .collect();
-    canvas.text("soft", (0.0, 12.0), "Share of the readings at that time:", width);
+    canvas.text("soft", (0.0, 12.0), "Share of the runs:", width);
     let mut top = canvas.legend(
         LINE,
         &labels.iter().map(String::as_str).collect::<Vec<_>>(),
@@ -133,7 +132,7 @@ pub(in crate::report::page) fn density(subject: Subject, width: f64) -> Option<S
     Some(canvas.finish(top, "How often each power was drawn at each time, over all runs"))
 }
 
-/// The least share of a column's readings for each shade but the faintest.
+/// The least share of the runs for each shade but the faintest.
 const THRESHOLDS: [f64; SHADES - 1] = [0.5, 0.25, 0.1, 0.05, 0.02];
 
 fn share_of(shade: usize) -> String {
@@ -146,19 +145,22 @@ fn hexagons(power: &Power, x: &Axis, y: &Axis, radius: f64) -> [String; SHADES] 
     let (half, rise) = (radius * 3f64.sqrt() / 2.0, radius * 1.5);
     let centre =
         |(column, row): (i64, i64)| (x.pixels[0] + column as f64 * half, y.pixels[0] - row as f64 * rise);
+    let across = |step: usize| (x.at((step as f64 + 0.5) * power.step_s) - x.pixels[0]) / half;
+    let nearest = |place: f64, odd: i64| 2 * ((place - odd as f64) / 2.0).round() as i64 + odd;
+    // Shares are of all the runs, so that one which goes on alone stays faint.
     let (mut counts, mut columns) = (BTreeMap::new(), BTreeMap::new());
+    for step in 0..power.longest() {
+        (0..2).for_each(|odd| {
+            *columns.entry(nearest(across(step), odd)).or_insert(0.0) += power.runs.len() as f64
+        });
+    }
     for (step, &watts) in power.runs.iter().flat_map(|run| run.iter().enumerate()) {
-        let (across, up) = (
-            (x.at((step as f64 + 0.5) * power.step_s) - x.pixels[0]) / half,
-            (y.pixels[0] - y.at(watts)) / rise,
-        );
-        let nearest =
-            [0, 1].map(|odd| [across, up].map(|it| 2 * ((it - odd as f64) / 2.0).round() as i64 + odd));
+        let (across, up) = (across(step), (y.pixels[0] - y.at(watts)) / rise);
+        let nearest = [0, 1].map(|odd| [across, up].map(|place| nearest(place, odd)));
         let distance =
             |[column, row]: [i64; 2]| ((across - column as f64) * half).hypot((up - row as f64) * rise);
         let [column, row] = nearest[usize::from(distance(nearest[1]) < distance(nearest[0]))];
         *counts.entry((column, row)).or_insert(0.0) += 1.0;
-        nearest.iter().for_each(|[column, _]| *columns.entry(*column).or_insert(0.0) += 1.0);
     }
     let side = radius / 2.0;
     let outline =

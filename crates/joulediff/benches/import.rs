@@ -1,0 +1,117 @@
+//! Importing and reporting at scale, beside pandas: `cargo bench --bench import`.
+//! It needs pandas, GNU time and 7 GB in the temporary folder. It takes about three minutes, and docs/overhead.md has
+//! the figures.
+
+#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the tests")]
+#[path = "../tests/cli/support.rs"]
+mod support;
+
+use std::fmt::Write;
+use std::fs;
+use std::ops::Range;
+
+use joulediff_stats::Summary;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+
+use self::support::{Sandbox, python};
+
+const FILES: usize = 200;
+const ROWS: i64 = 2_934;
+const TRIES: usize = 5;
+/// It times itself, so that starting Python and loading pandas are not held against it.
+const PANDAS: &str = "\
+import glob, time, pandas
+began = time.perf_counter()
+for file in glob.glob('small/energy/*/*'):
+    pandas.read_csv(file, usecols=lambda name: '_ENERGY' in name)
+print(time.perf_counter() - began, pandas.__version__)";
+
+fn main() {
+    let sandbox = Sandbox::new();
+    write_runs(&sandbox, "small", 0..FILES);
+    sandbox.sh("cp -al small large");
+    write_runs(&sandbox, "large", FILES..10 * FILES);
+    sandbox.write("read.py", PANDAS);
+    sandbox.sh("sync");
+    println!(
+        "{FILES} files of {} MB in all; medians of {TRIES} tries in turn",
+        sandbox.sh("du -s --block-size=MB small | tr -cd 0-9")
+    );
+
+    let mut tries: [Vec<[f64; 2]>; 5] = Default::default();
+    let mut version = String::new();
+    for _ in 0..TRIES {
+        let printed = sandbox.sh(&format!("{} read.py", python()));
+        let (seconds, of_pandas) = printed.trim().split_once(' ').unwrap();
+        of_pandas.clone_into(&mut version);
+        tries[0].push([seconds.parse().unwrap(), 0.0]);
+        sandbox.sh("rm -f *.db; sync");
+        tries[1].push(timed(&sandbox, "", "import small --out small.db"));
+        tries[2].push(timed(&sandbox, "taskset -c 0", "import small --out one.db"));
+        tries[3].push(timed(&sandbox, "", "report small.db --html page.html"));
+        tries[4].push(timed(&sandbox, "", "import large --out large.db"));
+    }
+    let median = |tries: &[[f64; 2]], figure: usize| {
+        Summary::of(&tries.iter().map(|it| it[figure]).collect::<Vec<_>>()).unwrap().median
+    };
+    let [pandas, small, one, report, large] = tries.map(|tries| [0, 1].map(|figure| median(&tries, figure)));
+    let row = |label: &str, [seconds, megabytes]: [f64; 2], remark: String| {
+        println!("  {label:<28}{seconds:6.2} s {megabytes:5.0} MB   {remark}")
+    };
+    println!("  {:<28}{:6.2} s", format!("pandas {version}"), pandas[0]);
+    row(
+        "import",
+        small,
+        format!("{:.2} of pandas (target: at most 0.5, in under 200 MB)", small[0] / pandas[0]),
+    );
+    row("import on one CPU", one, format!("{:.2} of pandas", one[0] / pandas[0]));
+    row(
+        "import of ten times as many",
+        large,
+        format!("{:.1} times as long (target: at most 12, in the same memory)", large[0] / small[0]),
+    );
+    let page = fs::metadata(sandbox.path("page.html")).unwrap().len() as f64 / 1e6;
+    row("report --html", report, format!("a page of {page:.2} MB (target: under 3 s and 3 MB)"));
+}
+
+/// Seconds, and megabytes at the peak.
+fn timed(sandbox: &Sandbox, wrapper: &str, arguments: &str) -> [f64; 2] {
+    sandbox.sh(&format!(
+        "{wrapper} /usr/bin/time -f '%e %M' -o timed '{}' {arguments}",
+        env!("CARGO_BIN_EXE_joulediff")
+    ));
+    let figures: Vec<f64> =
+        sandbox.read("timed").split_whitespace().map(|figure| figure.parse().unwrap()).collect();
+    [figures[0], figures[1] * 1024.0 / 1e6]
+}
+
+/// Runs of four variants, as EnergiBridge writes them for a processor with 12 cores: 103 columns, 13 of them energy.
+fn write_runs(sandbox: &Sandbox, folder: &str, runs: Range<usize>) {
+    let per_core =
+        |core| format!(",CORE{core}_ENERGY (J),CORE{core}_FREQ (MHZ),CORE{core}_PSTATE,CORE{core}_VOLT (V)");
+    let per_cpu = |what: &str| (0..24).map(|cpu| format!(",CPU_{what}_{cpu}")).collect::<String>();
+    let cores: String = (0..12).map(per_core).collect();
+    let memory = "TOTAL_MEMORY,TOTAL_SWAP,USED_MEMORY,USED_SWAP";
+    let header =
+        format!("Delta,Time{cores},CPU_ENERGY (J){}{},{memory}\n", per_cpu("FREQUENCY"), per_cpu("USAGE"));
+    let rest = format!(
+        "{}{},66480517120,2147479552,22707748864,0",
+        ",4690,400".repeat(12),
+        ",4.1666669845581055,0,0,0".repeat(6)
+    );
+    for run in runs {
+        let (mut text, mut rng) = (header.clone(), ChaCha8Rng::seed_from_u64(run as u64));
+        let mut ticks: [u64; 13] = std::array::from_fn(|_| rng.random_range(3_000_000_000..9_000_000_000));
+        for row in 0..ROWS {
+            write!(text, "99,{}", 1_710_000_000_000 + run as i64 * 400_000 + row * 100).unwrap();
+            for (counter, ticks) in ticks.iter_mut().enumerate() {
+                *ticks += rng.random_range(25_000..35_000 + run as u64 % 4 * 1_000);
+                let others = if counter < 12 { ",4700,1,0.30000000000000004" } else { "" };
+                write!(text, ",{}{others}", *ticks as f64 / 65_536.0).unwrap();
+            }
+            writeln!(text, "{rest}").unwrap();
+        }
+        sandbox.write(&format!("{folder}/energy/variant-{}/run-{run}.tsv", run % 4), text);
+    }
+}

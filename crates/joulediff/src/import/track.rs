@@ -144,7 +144,7 @@ impl Track {
             }
             // The first two readings often share a time. The first has to stay, or their difference would be lost.
             if point.time > first.time {
-                points.push((point.time - span.start, (total * 1e6).round() as i64));
+                points.push((point.time - span.start, (total * 1e6 + 0.5) as i64));
             }
         }
         Ok((total, points.into_iter().collect()))

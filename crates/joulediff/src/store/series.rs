@@ -34,8 +34,9 @@ impl Series {
 
 impl FromIterator<(i64, i64)> for Series {
     fn from_iter<I: IntoIterator<Item = (i64, i64)>>(points: I) -> Self {
-        let mut series = Self::default();
-        points.into_iter().for_each(|(time, total)| series.push(time, total));
+        let points = points.into_iter();
+        let mut series = Self(Vec::with_capacity(points.size_hint().0));
+        points.for_each(|(time, total)| series.push(time, total));
         series
     }
 }

@@ -60,6 +60,7 @@ pub(super) fn read(
 
     let (mut runs, mut skipped) = (vec![Gathering::new(&columns)], Vec::new());
     let (mut after_header, mut cut_off, mut too_wide) = (false, None, None);
+    let mut values = vec![None; columns.len()];
     while sheet.rows.advance()? {
         let (rows, line) = (&sheet.rows, sheet.rows.line);
         skipped.extend(cut_off.take());
@@ -84,14 +85,16 @@ pub(super) fn read(
             runs.push(Gathering::new(&columns));
         }
         let run = runs.last_mut().expect("there is always a run");
-        let values = columns.iter().map(|it| Ok(sheet.number(it.index, "")?.map(|value| value * it.scale)));
-        let values: Result<Vec<Option<f64>>, Flaw> = values.collect();
+        let outcome = columns.iter().zip(&mut values).try_for_each(|(column, value)| {
+            sheet.number(column.index, "").map(|number| *value = number.map(|it| it * column.scale))
+        });
         // A cut within the last cell leaves the row its width, and a counter there too few digits.
-        if rows.is_open_ended && values.as_ref().map_or(true, |it| run.is_cut(it, &indices, rows.width())) {
+        if rows.is_open_ended && (outcome.is_err() || run.is_cut(&values, &indices, rows.width())) {
             cut_off = Some(line);
             continue;
         }
-        run.add(moment, line, &values?);
+        outcome?;
+        run.add(moment, line, &values);
         if let (None, Some(column)) = (run.repeats, repeats) {
             run.repeats = sheet.number(column, "")?.map(|count| count as u32);
         }

@@ -39,8 +39,8 @@ impl Format {
         if let Some(flaw) = not_text(&text.head) {
             return Err(flaw);
         }
-        let mut near_miss = None;
-        let lines = (1..).zip(text.head.split(|&byte| byte == text.line_end()));
+        let (mut near_miss, line_end) = (None, text.line_end());
+        let lines = (1..).zip(text.head.split(|&byte| byte == line_end));
         for (line, bytes) in lines.filter(|(_, bytes)| TELLING.is_match(bytes)) {
             // EnergiBridge takes any separator, and its first column is Delta.
             let own =

@@ -75,6 +75,7 @@ fn is_date(cell: &[u8]) -> bool {
 }
 
 impl<R: BufRead> Sheet<R> {
+    #[inline]
     pub(super) fn number(&self, column: usize, unit: &str) -> Result<Option<f64>, Flaw> {
         self.numbers.read(column, self.rows.cell(column), unit).map_err(|flaw| flaw.at(self.rows.line))
     }

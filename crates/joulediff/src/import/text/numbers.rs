@@ -56,17 +56,21 @@ impl Numbers {
     }
 
     /// `None` if the cell says that there is no value. It may end in `unit`.
+    #[inline]
     pub(in crate::import) fn read(
         &self,
         column: usize,
         cell: &[u8],
         unit: &str,
     ) -> Result<Option<f64>, Flaw> {
-        let plain = |text: &str| text.parse::<f64>().ok().filter(|value| value.abs() <= LARGEST);
-        let written = decoded(cell);
-        if let Some(value) = plain(&written).filter(|_| !self.doubts_points) {
-            return Ok(Some(value));
+        match plain(cell) {
+            Some(value) if !self.doubts_points => Ok(Some(value)),
+            _ => self.read_with_care(column, cell, unit),
         }
+    }
+
+    fn read_with_care(&self, column: usize, cell: &[u8], unit: &str) -> Result<Option<f64>, Flaw> {
+        let written = decoded(cell);
         let text = bare(&written, unit);
         if MISSING.iter().any(|word| text.eq_ignore_ascii_case(word)) {
             return Ok(None);
@@ -75,7 +79,7 @@ impl Numbers {
             || Flaw::new(format!("{} is not a number", quoted(&written)), "correct it, or empty the cell");
         let mark = match evident(&text) {
             Some(mark) => mark,
-            None if plain(&text.replace(',', ".")).is_none() => return Err(not_a_number()),
+            None if plain(text.replace(',', ".")).is_none() => return Err(not_a_number()),
             None => self.likely(column, &text).ok_or_else(|| ambiguous(&written))?,
         };
         let (decimal, group) = if mark == DecimalMark::Point { ('.', ',') } else { (',', '.') };
@@ -85,7 +89,7 @@ impl Numbers {
         let is_grouped = groups.split_last().is_none_or(|(last, rest)| {
             last.len() == 3 && rest.iter().all(|group| matches!(group.len(), 2 | 3))
         });
-        let value = plain(&text.replace(group, "").replace(',', "."))
+        let value = plain(text.replace(group, "").replace(',', "."))
             .filter(|_| is_grouped && !fraction.contains(group));
         value.map(Some).ok_or_else(not_a_number)
     }
@@ -101,6 +105,11 @@ impl Numbers {
         };
         self.stated.or(mark).or(self.of_file).or(by_custom)
     }
+}
+
+#[inline]
+fn plain(text: impl AsRef<[u8]>) -> Option<f64> {
+    fast_float2::parse(text).ok().filter(|value: &f64| value.abs() <= LARGEST)
 }
 
 fn ambiguous(written: &str) -> Flaw {

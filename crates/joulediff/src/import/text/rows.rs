@@ -3,7 +3,7 @@
 //! Recordings run to gigabytes and have no quotes, so a line without one is only split. Any other goes to `csv_core`.
 
 use std::borrow::Cow;
-use std::io::{BufRead, Read};
+use std::io::BufRead;
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
 
@@ -62,7 +62,7 @@ impl<R: BufRead> Rows<R> {
             let has_quotes = memchr::memchr(b'"', &self.text).is_some();
             if !(has_quotes && self.unquote()?) {
                 self.ends.clear();
-                self.ends.extend(memchr::memchr_iter(self.separator, &self.text));
+                find_all(self.separator, &self.text, &mut self.ends);
                 self.ends.push(self.text.len() - 1);
             }
             if self.separator == b' ' {
@@ -80,21 +80,30 @@ impl<R: BufRead> Rows<R> {
 
     /// Adds a line to the text, ending it in a line feed.
     fn read_line(&mut self) -> Result<bool, Flaw> {
-        let room = (LONGEST_LINE + 1).saturating_sub(self.text.len()) as u64;
-        let length = self.input.by_ref().take(room).read_until(self.line_end, &mut self.text)?;
-        if length as u64 == room {
-            let help = "look there for a quote that is never closed, or for line ends that were lost";
-            return Err(
-                Flaw::new(format!("a row is longer than {} MiB", LONGEST_LINE >> 20), help).at(self.line)
-            );
+        let (start, mut is_ended) = (self.text.len(), false);
+        while !is_ended {
+            let ready = self.input.fill_buf()?;
+            let end = memchr::memchr(self.line_end, ready);
+            let length = end.unwrap_or(ready.len());
+            if self.text.len() + length > LONGEST_LINE {
+                let help = "look there for a quote that is never closed, or for line ends that were lost";
+                return Err(
+                    Flaw::new(format!("a row is longer than {} MiB", LONGEST_LINE >> 20), help).at(self.line)
+                );
+            } else if ready.is_empty() {
+                break;
+            }
+            self.text.extend_from_slice(&ready[..length]);
+            is_ended = end.is_some();
+            self.input.consume(length + usize::from(is_ended));
         }
-        if length > 0 {
-            self.lines_read += 1;
-            self.is_open_ended = self.text.pop_if(|last| *last == self.line_end).is_none();
+        let has_line = is_ended || self.text.len() > start;
+        if has_line {
+            (self.lines_read, self.is_open_ended) = (self.lines_read + 1, !is_ended);
             self.text.pop_if(|last| *last == b'\r');
             self.text.push(b'\n');
         }
-        Ok(length > 0)
+        Ok(has_line)
     }
 
     /// False if a quote is left open, and is therefore none.
@@ -159,6 +168,7 @@ impl<R: BufRead> Rows<R> {
     }
 
     /// Without the space around it, and empty beyond the row's end.
+    #[inline]
     pub(in crate::import) fn cell(&self, column: usize) -> &[u8] {
         let Some(&end) = self.ends.get(column) else { return b"" };
         let start = column.checked_sub(1).map_or(0, |before| self.ends[before] + 1);
@@ -176,6 +186,24 @@ impl<R: BufRead> Rows<R> {
     pub(in crate::import) fn keys(&self) -> Vec<String> {
         (0..self.filled_width()).map(|column| key(self.cell(column))).collect()
     }
+}
+
+/// Adds the position of every `wanted` byte. Cells are so short that a search for each would cost more than all else
+/// in an import, so this marks 64 bytes at a time in the bits of a word.
+fn find_all(wanted: u8, text: &[u8], positions: &mut Vec<usize>) {
+    let (blocks, rest) = text.as_chunks::<64>();
+    for (start, block) in (0..).step_by(64).zip(blocks) {
+        let matches = block.map(|byte| u8::from(byte == wanted));
+        // The product gathers the low bits of eight bytes in its top byte.
+        let gather = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        let mut bits = matches.as_chunks().0.iter().rev().fold(0, |bits, bytes| bits << 8 | gather(bytes));
+        positions.extend((0..bits.count_ones()).map(|_| {
+            let position = start + bits.trailing_zeros() as usize;
+            bits &= bits - 1;
+            position
+        }));
+    }
+    positions.extend((text.len() - rest.len()..text.len()).filter(|&position| text[position] == wanted));
 }
 
 #[cfg(test)]
@@ -207,6 +235,13 @@ mod tests {
             table.iter().for_each(|row| writer.write_record(row).unwrap());
             let rows = read(&writer.into_inner().unwrap(), b',').unwrap();
             prop_assert_eq!(rows.into_iter().map(|row| row.1).collect::<Vec<_>>(), table);
+        }
+
+        #[test]
+        fn every_separator_is_found(text in prop::collection::vec(0..3u8, 0..300)) {
+            let mut found = Vec::new();
+            find_all(1, &text, &mut found);
+            prop_assert_eq!(found, memchr::memchr_iter(1, &text).collect::<Vec<_>>());
         }
 
         #[test]

@@ -108,7 +108,7 @@ pub(super) fn read(
 
 fn moment(stamp: &str) -> Option<Moment> {
     match stamp.replace(',', ".").parse() {
-        Ok(count) => Moment::of_count(count, if count < 1e11 { SECOND } else { SECOND / 1000 }),
+        Ok(count) => Moment::of_count(count, SECOND),
         Err(_) => Dates(None).read(stamp).ok().flatten(),
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
+use unicode_normalization::UnicodeNormalization;
 
 use super::find::RECORDINGS;
 
@@ -105,6 +106,16 @@ pub(super) fn without_digests(names: &[&str]) -> Vec<String> {
         _ => (*name).to_owned(),
     };
     names.iter().map(shortest).collect()
+}
+
+/// Two names that differ only as a slip of the hand or another keyboard would make them.
+pub(super) fn look_alike(names: &[String]) -> Option<[&str; 2]> {
+    let outline = |name: &str| {
+        let name: String = console::strip_ansi_codes(name).nfkc().filter(|it| !it.is_control()).collect();
+        name.trim_end_matches('.').to_lowercase()
+    };
+    let mut seen = HashMap::new();
+    names.iter().find_map(|name| seen.insert(outline(name), name).map(|earlier| [&**earlier, name]))
 }
 
 #[cfg(test)]

@@ -237,6 +237,11 @@ impl<'a> Roster<'a> {
         }
         let full: Vec<&str> = numbers.keys().map(String::as_str).collect();
         let mut names = naming::without_digests(&full);
+        if let Some([one, other]) = naming::look_alike(&names) {
+            let message = format!("`{one}` and `{other}` look alike, and are taken for two variants.");
+            self.warnings
+                .push(Warning::new("similar-names", message).with_help("if they are one, spell it one way"));
+        }
         let wanted = self.request.baseline.as_deref();
         let baseline = full
             .iter()

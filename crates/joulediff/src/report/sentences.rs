@@ -166,12 +166,15 @@ fn whereabouts(phases: &[PhaseChange], are_parts: bool) -> Option<String> {
         .filter(|phase| phase.resolved && phase.difference.is_clear() == any_clear)
         .filter_map(|phase| Some((&phase.name, phase.share.filter(|&share| share >= 0.1)?)));
     let part = |(name, share)| match are_parts {
-        true => format!("at {name} of the run {}", percent(share)),
+        true => format!("{} at {name}", percent(share)),
         false => format!("{name} {}", percent(share)),
     };
     let parts: Vec<String> = main.map(part).collect();
     let doubt = if phases.first()?.approximate { " (approximate)" } else { "" };
-    (!parts.is_empty()).then(|| format!("{} of the difference{doubt}", parts.join(", ")))
+    parts.first().map(|_| match are_parts {
+        true => format!("of the difference, {} of the run", parts.join(", ")),
+        false => format!("{} of the difference{doubt}", parts.join(", ")),
+    })
 }
 
 fn cause(function: &Function) -> String {

@@ -232,6 +232,8 @@ fn written_dates_read_as_unix_times_do_or_the_ambiguity_is_named() {
             (&json!([NOON, NOON + 2000]), &json!(20.0))
         );
     }
+    sandbox.write("b.csv", "Time,CPU_ENERGY (J)\n1710249600,0\n1710249602.0,20\n");
+    assert_eq!(sandbox.import("b.csv")["variants"][0]["recorded_ms"], json!([NOON, NOON + 2000]));
     assert_has(&sandbox.error("import a.tsv"), &["a.tsv, line 2", "03/12/2024", "--dates day-first"]);
 }
 

@@ -22,6 +22,7 @@ fn a_flaw_that_leaves_the_run_usable_is_a_warning_with_file_and_line() {
         ("cut in the energy", clean[..clean.len() - 6].to_owned(), "cut-off", 22, 19.0),
         ("zeros after a crash", format!("{clean}\0\0\0\0"), "cut-off", 23, 20.0),
         ("a table cut short", table[..table.len() - 4].to_owned(), "cut-off", 4, 20.0),
+        ("a total below", totals(&[("a", &[20.0, 20.0])]) + "Total,3,40,4\n", "lines-skipped", 4, 20.0),
         ("rows lost", [&lines[..5], &lines[15..]].concat().concat(), "gap", 6, 20.0),
         (
             "the program's output",
@@ -92,6 +93,7 @@ fn what_cannot_be_read_is_refused_with_its_cause_and_nothing_is_left() {
         (&format!("{head}\"a,1,1\nb,1,1\n"), &["line 2", "quote is never closed"]),
         (&format!("{head}{many}"), &["over 1000 variants"]),
         (&format!("{head}{}", "x".repeat(17 << 20)), &["line 2", "longer than 16 MiB"]),
+        ("variant,run,energy_j,started\na,1,1,45363.6\n", &["line 2", "`45363.6` is not a date"]),
         ("variant,run,time_s,power_w\na,1,2,5\n", &["one power_w"]),
         (
             "variant,run,time_s,energy_j\na,1,0,5\na,1,1,6\na,1,2,4\n",
@@ -107,6 +109,8 @@ fn what_cannot_be_read_is_refused_with_its_cause_and_nothing_is_left() {
         assert_has(&sandbox.error("import t.csv --out r.db"), want);
         assert_eq!(sandbox.sh("ls -A"), "t.csv\ntmp\n");
     }
+    sandbox.write("t.csv", format!("{head}Café,1,1\ncafe\u{301},2,1\n"));
+    assert_has(&warning(&sandbox.import("t.csv"), "similar-names"), &["Café"]);
     assert_has(&sandbox.error("import nowhere"), &["nowhere: cannot read it", "No such file"]);
     assert_has(&sandbox.error("import tmp"), &["no run with any energy in tmp"]);
     sandbox.write("t.csv", "variant\trun\tenergy_j\na\t1\t1,234\n");

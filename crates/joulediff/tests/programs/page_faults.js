@@ -11,7 +11,7 @@
   if (document.querySelector("b, img") || document.scripts.length !== 1) {
     faults.push("a name became markup");
   }
-  if (/NaN|\binf\b/.test(String(document.querySelector("main")?.innerHTML))) {
+  if (/NaN|\binf\b/.test(document.getElementsByTagName("main")[0].innerHTML)) {
     faults.push("a figure is not a number");
   }
   for (const figure of shown(document, "figure")) {

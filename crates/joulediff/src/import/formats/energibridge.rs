@@ -12,8 +12,6 @@ use crate::import::track::{self, MOST_WATTS, Point, Quantity, Track};
 use crate::store::ImportedRun;
 
 const MILLISECOND: i64 = 1_000_000;
-/// An earlier `Time` is counted from the run's start, and is no date.
-const EARLIEST_DATE: i64 = 100_000_000_000 * MILLISECOND;
 /// Up to version 0.0.6, Intel's counters were written in their own units, which are this many joules.
 const TICK: f64 = 1.0 / 16_384.0;
 /// What `--summary` prints.
@@ -65,7 +63,7 @@ pub(super) fn read(
         let (rows, line) = (&sheet.rows, sheet.rows.line);
         skipped.extend(cut_off.take());
         let is_whole = rows.width() >= heading.keys.len() && rows.filled_width() <= heading.keys.len();
-        let moment = if is_whole { sheet.moment(time, |_| MILLISECOND)? } else { None };
+        let moment = if is_whole { sheet.moment(time, MILLISECOND)? } else { None };
         let Some(moment) = moment else {
             if rows.keys() == heading.keys {
                 after_header = true;
@@ -170,7 +168,7 @@ impl Gathering {
         Ok(Recording {
             start: self
                 .first
-                .filter(|it| it.nanos >= EARLIEST_DATE)
+                .filter(|it| it.is_date())
                 .map(|it| Moment { nanos: it.nanos.saturating_add(span.start), ..it }),
             run: ImportedRun {
                 duration_ns: Some(span.length),

@@ -45,7 +45,7 @@ struct Gathering {
 }
 
 pub(super) fn read(mut rows: Rows<impl BufRead>, notes: &mut Notes) -> Result<Contents, Flaw> {
-    let (mut runs, mut usual_width) = (vec![Gathering::default()], 0);
+    let (mut runs, mut usual_width, mut skipped) = (vec![Gathering::default()], 0, Vec::new());
     while rows.advance()? {
         let cells: Vec<String> = (0..rows.width()).map(|column| rows.text(column).into_owned()).collect();
         if let Some(date) = cells[0].strip_prefix(STARTED) {
@@ -65,6 +65,9 @@ pub(super) fn read(mut rows: Rows<impl BufRead>, notes: &mut Notes) -> Result<Co
         {
             run.duration_ns = nanos.parse().ok().filter(|&nanos| nanos > 0);
         }
+        if unit.is_none() && cells.iter().any(|cell| cell.contains("/energy-")) {
+            skipped.push(rows.line);
+        }
         let Some(unit) = unit.filter(|&unit| cells[0] != "summary" && unit + 1 < cells.len()) else {
             continue;
         };
@@ -83,6 +86,7 @@ pub(super) fn read(mut rows: Rows<impl BufRead>, notes: &mut Notes) -> Result<Co
             false => run.counts.push(count),
         }
     }
+    notes.skipped(&skipped);
     let recordings =
         runs.into_iter().filter(|run| !run.counts.is_empty()).map(|run| run.finish(notes)).collect();
     Ok(Contents { recordings, ..Contents::default() })

@@ -80,9 +80,9 @@ impl<R: BufRead> Sheet<R> {
         self.numbers.read(column, self.rows.cell(column), unit).map_err(|flaw| flaw.at(self.rows.line))
     }
 
-    /// A date, a time such as `1:02:03.5`, or a count of units whose nanoseconds `unit` gives. `None` if it is
+    /// A date, a time such as `1:02:03.5`, or a count as for [`Moment::of_count`]. `None` if it is
     /// none of them.
-    pub(super) fn moment(&self, column: usize, unit: fn(f64) -> i64) -> Result<Option<Moment>, Flaw> {
+    pub(super) fn moment(&self, column: usize, unit: i64) -> Result<Option<Moment>, Flaw> {
         let (text, line) = (self.rows.text(column), self.rows.line);
         let count = match self.number(column, "s") {
             Ok(count) => count,
@@ -99,7 +99,7 @@ impl<R: BufRead> Sheet<R> {
                 Flaw::new(problem, "use the original file, or save the column with all its digits").at(line)
             );
         }
-        Ok(count.and_then(|count| Moment::of_count(count, unit(count))))
+        Ok(count.and_then(|count| Moment::of_count(count, unit)))
     }
 }
 

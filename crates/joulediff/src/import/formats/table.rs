@@ -13,8 +13,8 @@ use crate::import::track::{self, MOST_JOULES, Point, Quantity, Track};
 use crate::store::{Channel, ImportedRun, Kind, Series, Status, Units};
 
 const SECOND: i64 = 1_000_000_000;
-/// A later `time_s` is a Unix time.
-const EARLIEST_DATE: i64 = 1_000_000_000 * SECOND;
+/// What a spreadsheet's last row may be called.
+const FOOTERS: [&str; 5] = ["total", "totals", "sum", "mean", "average"];
 const SHAPES: &str = "give one row a run with energy_j; or one row a reading, with time_s and either power_w or \
                       cumulative energy_j";
 
@@ -80,9 +80,10 @@ pub(super) fn read(
     let (mut skipped, mut decimals) = (Vec::new(), Decimals::default());
     while table.sheet.rows.advance()? {
         let (rows, line, width) = (&table.sheet.rows, table.sheet.rows.line, heading.keys.len());
-        let is_comment =
-            rows.cell(0).starts_with(b"#") && table.sheet.number(table.value, "J").ok().flatten().is_none();
-        if is_comment || table.text("run").eq_ignore_ascii_case("run") && rows.keys() == heading.keys {
+        let has_value = || table.sheet.number(table.value, "J").is_ok_and(|value| value.is_some());
+        if rows.cell(0).starts_with(b"#") && !has_value()
+            || table.text("run").eq_ignore_ascii_case("run") && rows.keys() == heading.keys
+        {
             continue;
         } else if rows.filled_width() > width {
             return Err(heading.too_wide(rows));
@@ -92,7 +93,10 @@ pub(super) fn read(
             && decimals.is_full
         {
             notes.cut_off(line);
-        } else if table.text("run").is_empty() || rows.width() == 1 {
+        } else if table.text("run").is_empty()
+            || rows.width() == 1
+            || table.text("variant").is_empty() && !has_value()
+        {
             skipped.push(line);
         } else {
             if decimals.fall_short(rows.cell(width - 1), rows.width() >= width) && rows.is_open_ended {
@@ -102,6 +106,7 @@ pub(super) fn read(
             table.add_row()?;
         }
     }
+    skipped.extend(table.remove_footer());
     notes.skipped(&skipped);
     let are_readings = table.are_readings()?;
     let finish =
@@ -143,9 +148,9 @@ impl<R: BufRead> Table<'_, R> {
         self.heading.column(key).map_or(Ok(None), |column| self.sheet.number(column, ""))
     }
 
-    fn moment(&self, key: &str, unit: fn(f64) -> i64) -> Result<Option<Moment>, Flaw> {
+    fn moment(&self, key: &str) -> Result<Option<Moment>, Flaw> {
         let Some(column) = self.heading.column(key) else { return Ok(None) };
-        match self.sheet.moment(column, unit)? {
+        match self.sheet.moment(column, SECOND)? {
             None if self.sheet.number(column, "") != Ok(None) => {
                 let problem = format!("{} is not a time", quoted(&self.sheet.rows.text(column)));
                 Err(Flaw::new(problem, "write seconds, or a date such as 2024-03-12 14:31:51")
@@ -165,11 +170,7 @@ impl<R: BufRead> Table<'_, R> {
             self.runs.insert(key.clone(), Gathering { recording, ..Gathering::default() });
         }
         let unit = if self.quantity == Quantity::Energy { "J" } else { "W" };
-        let row = Row {
-            time: self.moment("time_s", |_| SECOND)?,
-            value: self.sheet.number(self.value, unit)?,
-            line,
-        };
+        let row = Row { time: self.moment("time_s")?, value: self.sheet.number(self.value, unit)?, line };
         let or = |text: String, otherwise: &str| if text.is_empty() { otherwise.to_owned() } else { text };
         let name = or(self.text("channel"), "energy");
         let kind = Kind::from_word(&self.text("kind").to_lowercase()).unwrap_or(Kind::Measured);
@@ -192,6 +193,11 @@ impl<R: BufRead> Table<'_, R> {
                 return Err(Flaw::new(problem, "use one unit throughout").at(line));
             }
         }
+        let start = self.moment("started")?;
+        if start.is_some_and(|start| !start.is_date()) {
+            let problem = format!("{} is not a date", quoted(&self.text("started")));
+            return Err(Flaw::new(problem, "write it as 2024-03-12 14:31:51, or as a Unix time").at(line));
+        }
         let status =
             Status::from_word(&self.text("status").to_lowercase()).filter(|&status| status != Status::Ok);
         let run = ImportedRun {
@@ -206,10 +212,19 @@ impl<R: BufRead> Table<'_, R> {
         Ok(Recording {
             variant: Some(variant.clone()),
             round: self.text("round").parse().ok(),
-            start: self.moment("started", |count| if count < 1e11 { SECOND } else { SECOND / 1000 })?,
+            start,
             run,
             measures: Vec::new(),
         })
+    }
+
+    /// Takes out a last row that sums up the others, and gives its line.
+    fn remove_footer(&mut self) -> Option<u64> {
+        let ((variant, _), last) = self.runs.last().filter(|_| self.runs.len() > 1)?;
+        let [only] = &last.channels.first()?.1.1[..] else { return None };
+        let is_alone = self.runs.keys().filter(|key| key.0 == *variant).count() == 1;
+        let line = Some(only.line).filter(|_| is_alone && FOOTERS.contains(&&*variant.to_lowercase()))?;
+        self.runs.pop().map(|_| line)
     }
 
     /// Whether a row is a reading. It is if most runs have several.
@@ -224,8 +239,8 @@ impl<R: BufRead> Table<'_, R> {
         };
         // Two rows that do not start from zero or a date are more likely two totals under one name.
         let is_series = |rows: &[Row]| {
-            let first = rows.iter().filter_map(|row| Some(row.time?.nanos)).min();
-            let starts = first.is_some_and(|first| first == 0 || first >= EARLIEST_DATE);
+            let first = rows.iter().filter_map(|row| row.time).min_by_key(|time| time.nanos);
+            let starts = first.is_some_and(|first| first.nanos == 0 || first.is_date());
             let moves = rows.iter().any(|row| row.time != rows[0].time);
             moves && (rows.len() > 2 || starts || self.quantity == Quantity::Watts)
         };
@@ -243,7 +258,7 @@ impl Gathering {
         let run = &mut self.recording.run;
         for (channel, rows) in self.channels.into_values() {
             let Row { time, value, line } = rows[0];
-            if time.is_some_and(|time| !(0..EARLIEST_DATE).contains(&time.nanos)) {
+            if time.is_some_and(|time| time.nanos < 0 || time.is_date()) {
                 let help = "give the run's length in seconds; when it began goes in a column called started";
                 return Err(Flaw::new("time_s is no length of time", help).at(line));
             }
@@ -279,7 +294,7 @@ impl Gathering {
             tracks.push(Track { channel, quantity, points });
         }
         let (span, measures) = track::measure(tracks, notes);
-        let dated = (span.start >= EARLIEST_DATE).then_some(Moment { nanos: span.start, has_zone });
+        let dated = Some(Moment { nanos: span.start, has_zone }).filter(|start| start.is_date());
         self.recording.run.duration_ns = Some(span.length);
         Ok(Recording { start: self.recording.start.or(dated), measures, ..self.recording })
     }

@@ -37,12 +37,25 @@ pub(in crate::import) struct Moment {
 }
 
 impl Moment {
-    /// From a count of units, each of `unit` nanoseconds. `None` beyond about a century either way.
+    /// From a count of units, each of `unit` nanoseconds; or from a Unix time, whose size shows its own unit.
+    /// `None` beyond about a century either way.
     pub(in crate::import) fn of_count(count: f64, unit: i64) -> Option<Self> {
+        let unit = match count {
+            1e18.. => 1,
+            1e15.. => 1_000,
+            1e12.. => 1_000_000,
+            1e9.. => 1_000_000_000,
+            _ => unit,
+        };
         // A float as large as a Unix time in seconds holds no finer than microseconds.
         let grain = if count.abs() >= 1e9 { 1e3 } else { 1.0 };
         let fraction = ((count.fract() * unit as f64 / grain).round() * grain) as i64;
         Self::within_range((count as i64).checked_mul(unit)?.checked_add(fraction)?, true)
+    }
+
+    /// Whether it is a date, which is any from September 2001 on, and not a time since some start.
+    pub(in crate::import) fn is_date(self) -> bool {
+        self.nanos >= 1_000_000_000_000_000_000
     }
 
     /// The range leaves room to add and subtract any two.

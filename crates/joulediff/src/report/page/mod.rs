@@ -91,7 +91,9 @@ pub(crate) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
             &comparison.baseline,
         ));
         let mut reasons = sentences::findings(analysis, comparison);
-        if comparison.outcome.verdict.differs() && comparison.explanation.is_none() {
+        let is_said =
+            verdicts.iter().flat_map(|it| &it.reasons).filter(|it| it.0 == "why").count() >= sections::FEW;
+        if comparison.outcome.verdict.differs() && comparison.explanation.is_none() && !is_said {
             let why = match analysis.method.imported {
                 true => "not known: imported runs have no samples of functions",
                 false => "not known: measure with --explain to find the functions behind it",

@@ -12,7 +12,7 @@ use crate::words::{percent, precise};
 const WIDE: f64 = 860.0;
 const NARROW: f64 = 340.0;
 /// More curves than this each get a chart of their own; and of more comparisons, only the first is unfolded.
-const FEW: usize = 3;
+pub(super) const FEW: usize = 3;
 
 type Fill = fn(Subject) -> Vec<Block>;
 

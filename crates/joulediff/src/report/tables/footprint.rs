@@ -37,7 +37,7 @@ pub(in crate::report) fn footprint(analysis: &Analysis) -> Vec<Table> {
         .figures("embodied CO2e", |it| it.embodied_kg.map(|it| signed(it, &kilograms)))
         .figures(&cost, |it| it.cost.map(|it| bounded(it, &amount)))
         .finish(format!(
-            "Per year against {}, at {} × {unit} a year ({})",
+            "Against {}, for one {unit} {} times a year ({})",
             analysis.variants[analysis.baseline].name,
             amount(given.units_per_year.unwrap_or_default()),
             provenance(analysis)

@@ -81,7 +81,10 @@ pub(in crate::report::page) fn power_over_time(
             let watts = steps.iter().map(|it| it[quartile]).sum::<f64>() / steps.len() as f64;
             (x.at(((index * each) as f64 + steps.len() as f64 / 2.0) * power.step_s), y.at(watts))
         };
-        power.band.chunks(each).enumerate().map(point).collect::<Vec<_>>()
+        let middles: Vec<(f64, f64)> = power.band.chunks(each).enumerate().map(point).collect();
+        let start = middles.first().map(|first| (x.at(0.0), first.1));
+        let end = middles.last().map(|last| (x.at(power.band.len() as f64 * power.step_s), last.1));
+        start.into_iter().chain(middles).chain(end).collect::<Vec<_>>()
     };
     for power in curves {
         let around = along(power, 0).into_iter().chain(along(power, 2).into_iter().rev());
@@ -93,16 +96,14 @@ pub(in crate::report::page) fn power_over_time(
 
 /// A plot for each variant, as in Santos et al. 2018: all its runs laid over each other, and counted in hexagons.
 pub(in crate::report::page) fn density(subject: Subject, width: f64) -> Option<String> {
-    let all = &subject.pictures.power;
+    let all = Some(&subject.pictures.power).filter(|all| !all.is_empty())?;
     // A rare spike would flatten all the rest, and is counted at the top edge.
     let highest = |it: &Power| Quantiles::of(&it.runs.concat())?.linear(0.999);
     let (time, power) = (subject.time(Power::longest), subject.power(all.iter().filter_map(highest)));
     let edges = plot_edges(width);
     let area = (edges[1] - edges[0]) * SMALL_PLOT * all.len() as f64;
-    let widest_step =
-        all.iter().map(|it| time.along(edges, 70.0).at(it.step_s) - edges[0]).reduce(f64::max)?;
-    // A hexagon narrower than a step would leave stripes.
-    let radius = (area / MOST_HEXAGONS / 2.6).sqrt().max(4.0).max((widest_step / 3f64.sqrt()).min(10.0));
+
+    let radius = (area / MOST_HEXAGONS / 2.6).sqrt().max(4.0);
 
     let mut canvas = Canvas::new(width);
     let labels: Vec<String> = (0..SHADES)
@@ -145,17 +146,22 @@ fn hexagons(power: &Power, x: &Axis, y: &Axis, radius: f64) -> [String; SHADES] 
     let (half, rise) = (radius * 3f64.sqrt() / 2.0, radius * 1.5);
     let centre =
         |(column, row): (i64, i64)| (x.pixels[0] + column as f64 * half, y.pixels[0] - row as f64 * rise);
-    let across = |step: usize| (x.at((step as f64 + 0.5) * power.step_s) - x.pixels[0]) / half;
+    // A step that is wider than a hexagon is counted all along its length.
+    let slices = ((x.at(power.step_s) - x.pixels[0]) / half).ceil().max(1.0) as usize;
+    let across =
+        |slice: usize| (x.at((slice as f64 + 0.5) / slices as f64 * power.step_s) - x.pixels[0]) / half;
     let nearest = |place: f64, odd: i64| 2 * ((place - odd as f64) / 2.0).round() as i64 + odd;
     // Shares are of all the runs, so that one which goes on alone stays faint.
     let (mut counts, mut columns) = (BTreeMap::new(), BTreeMap::new());
-    for step in 0..power.longest() {
+    for slice in 0..power.longest() * slices {
         (0..2).for_each(|odd| {
-            *columns.entry(nearest(across(step), odd)).or_insert(0.0) += power.runs.len() as f64
+            *columns.entry(nearest(across(slice), odd)).or_insert(0.0) += power.runs.len() as f64
         });
     }
-    for (step, &watts) in power.runs.iter().flat_map(|run| run.iter().enumerate()) {
-        let (across, up) = (across(step), (y.pixels[0] - y.at(watts)) / rise);
+    for (slice, watts) in
+        power.runs.iter().flat_map(|run| (0..run.len() * slices).map(|slice| (slice, run[slice / slices])))
+    {
+        let (across, up) = (across(slice), (y.pixels[0] - y.at(watts)) / rise);
         let nearest = [0, 1].map(|odd| [across, up].map(|place| nearest(place, odd)));
         let distance =
             |[column, row]: [i64; 2]| ((across - column as f64) * half).hypot((up - row as f64) * rise);

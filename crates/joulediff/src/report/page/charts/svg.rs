@@ -261,7 +261,10 @@ impl Rows {
         canvas.x_axis(&axis, 0.0, bottom);
         for (label, middle) in labels.iter().zip(&middles) {
             match is_narrow {
-                true => canvas.text("halo", (0.0, middle - height / 2.0 - 2.0), label, width),
+                true => {
+                    canvas.line("grid", [0.0, width].map(|x| (x, middle + height / 2.0)));
+                    canvas.text("halo", (0.0, middle - height / 2.0 - 2.0), label, width);
+                }
                 false => canvas.text("end", (left - 12.0, middle + 4.0), label, widest),
             }
         }

@@ -89,7 +89,7 @@ fn pinning_a_variant_does_not_spare_it_idle_power() {
     let cpu = sandbox.sh("grep Cpus_allowed_list /proc/self/status | grep -oE '[0-9]+$'");
     let variants =
         format!("[[variants]]\nname = 'free'\n[[variants]]\nname = 'pinned'\nmeasured.cpus = {cpu}");
-    sandbox.write("e.toml", &format!("[measured]\ncommand = 'sleep 0.3'\n{variants}"));
+    sandbox.write("e.toml", format!("[measured]\ncommand = 'sleep 0.3'\n{variants}"));
     let document = sandbox.json("run e.toml --rounds 1 --meter estimate");
     let [free, pinned] = [0, 1].map(|variant| number(&document["variants"][variant]["power_w"]));
     assert!((pinned / free - 1.0).abs() < 0.1, "{pinned} W against {free} W");

@@ -116,7 +116,7 @@ fn with_compose(load: &str, variants: &str, published: u16) -> Engine {
     let measured =
         "[measured]\ncompose = 'compose.yml'\nservice = 'app'\nport = 8080\nenv.MODE = '{variant}'\n";
     let engine = Engine::with_service(&format!("{measured}{load}{variants}"));
-    engine.sandbox.write("compose.yml", &COMPOSE.replace("PUBLISHED", &published.to_string()));
+    engine.sandbox.write("compose.yml", COMPOSE.replace("PUBLISHED", &published.to_string()));
     engine
 }
 
@@ -322,7 +322,7 @@ fn what_a_kill_leaves_is_removed_by_the_next_start() {
     wait_until("the run begins", || engine.sandbox.path("begun").exists());
     engine.sandbox.write(
         "next.toml",
-        &format!("name = 'jd-test-next'\n{SERVICE}command = 'serve {{port}}'\n{HOST_LOAD}"),
+        format!("name = 'jd-test-next'\n{SERVICE}command = 'serve {{port}}'\n{HOST_LOAD}"),
     );
     let during = engine.things();
     engine.sandbox.json("run next.toml --rounds 1");
@@ -366,7 +366,7 @@ fn podman_works_as_docker_does() {
     needs!(is_root() && trial.status.success(), "root, and a machine on which Podman can run");
 
     let measured = "[measured]\nimage = 'localhost/test'\nnetwork = 'host'\ncommand = '/service serve {port} {variant}'\nenv.JOULEDIFF_SCRATCH = 'x'\n";
-    sandbox.write("e.toml", &format!("{measured}{HOST_LOAD}{PLAIN_AND_PLANTED}"));
+    sandbox.write("e.toml", format!("{measured}{HOST_LOAD}{PLAIN_AND_PLANTED}"));
     let ran: Ran = sandbox
         .command(&format!("run e.toml --engine podman {QUICKLY} --json"))
         .envs(environment.clone())

@@ -11,8 +11,7 @@ fn the_starter_runs_as_it_is_and_with_its_examples_switched_on() {
     assert_has(&sandbox.error("init"), &["exists already"]);
     let document = sandbox.json("run experiment.toml --rounds 1 --warmup 0");
     assert_eq!(each(&document["variants"], "name"), ["fast", "small"]);
-    sandbox
-        .write("all.toml", &sandbox.read("experiment.toml").replace("\n#~ ", "\n").replace("cpus = 1", ""));
+    sandbox.write("all.toml", sandbox.read("experiment.toml").replace("\n#~ ", "\n").replace("cpus = 1", ""));
     assert_has(&sandbox.run("run all.toml --dry-run").stdout, &["helper db", "in redis:7", "wrk -d 5s"]);
 }
 
@@ -31,8 +30,7 @@ fn the_published_schema_is_the_current_one() {
 fn a_matrix_and_variants_multiply_in_the_order_written() {
     let sandbox = Sandbox::new();
     let matrix = "[matrix]\nos = ['ubuntu', 'alpine']\nallocator = ['libc', 'jemalloc']\nv = [7]\n[[exclude]]\nos = 'ubuntu'\nallocator = 'libc'\n";
-    sandbox
-        .write("m.toml", &format!("[measured]\nimage = '{{os}}:{{v}}'\nenv.A = '{{allocator}}'\n{matrix}"));
+    sandbox.write("m.toml", format!("[measured]\nimage = '{{os}}:{{v}}'\nenv.A = '{{allocator}}'\n{matrix}"));
     let names = ["ubuntu jemalloc v=7", "alpine libc v=7", "alpine jemalloc v=7"];
     assert_eq!(each(&sandbox.json("run m.toml --dry-run")["variants"], "name"), names);
 
@@ -42,7 +40,7 @@ fn a_matrix_and_variants_multiply_in_the_order_written() {
     sandbox.sh("mkdir sub");
     sandbox.write(
         "sub/experiment.toml",
-        &format!("{measured}\n[matrix]\nn = [1]\n{variants}").replace("{variant}", "\"{variant}\""),
+        format!("{measured}\n[matrix]\nn = [1]\n{variants}").replace("{variant}", "\"{variant}\""),
     );
     sandbox.json("run sub --rounds 1 --meter estimate");
     assert_eq!(sandbox.sh("sort sub/log"), "a1 shared 1\nb (n=1) own 1\n");
@@ -96,7 +94,7 @@ fn a_mistake_is_shown_at_its_line_with_a_suggestion_before_anything_runs() {
         "[measured]\nimage = '{i}'\n[matrix]\ni = ['alpine']\n[[exclude]]\ni = 'alpin'",
         "",
     ] {
-        sandbox.write("e.toml", &format!("{text}\n[hooks]\nsetup = 'touch ran'\n"));
+        sandbox.write("e.toml", format!("{text}\n[hooks]\nsetup = 'touch ran'\n"));
         shown += &(sandbox.error("run e.toml") + "\n");
     }
     insta::assert_snapshot!("mistakes", shown);
@@ -110,7 +108,7 @@ fn verdicts_are_per_unit_of_work_where_the_work_differs() {
     let sandbox = Sandbox::new();
     sandbox.build("cc", "burn.c", "burn", "");
     let measured = "[measured]\ncommand = './burn 100; echo {n} items; echo {n} items; echo score: 1,500'\n[matrix]\nn = [100, 400]";
-    sandbox.write("e.toml", &format!("{measured}\n[work]\npattern = '(\\d+) items'\ncombine = 'sum'\nunit = 'item'\n[score]\npattern = 'score: (\\S+)'"));
+    sandbox.write("e.toml", format!("{measured}\n[work]\npattern = '(\\d+) items'\ncombine = 'sum'\nunit = 'item'\n[score]\npattern = 'score: (\\S+)'"));
     let document = sandbox.json("run e.toml --together --rounds 3 --out r.db");
     let (variant, comparison) = (&document["variants"][1], &document["comparisons"][0]);
     assert_eq!((&variant["work"]["mean"], &variant["score"]["mean"]), (&json!(800.0), &json!(1500.0)));
@@ -125,7 +123,7 @@ fn verdicts_are_per_unit_of_work_where_the_work_differs() {
     assert!((-0.8..-0.7).contains(&number(&comparison["change"])), "{comparison:#}");
     assert_has(&sandbox.run("report r.db").stdout, &["less energy per item", "points per watt"]);
 
-    sandbox.write("e.toml", &format!("{measured}\n[work]\npattern = '(\\d+) things'"));
+    sandbox.write("e.toml", format!("{measured}\n[work]\npattern = '(\\d+) things'"));
     assert_has(&sandbox.error("run e.toml"), &["printed no number for the [work] pattern", "score: 1,500"]);
 }
 

@@ -16,7 +16,8 @@ fn on_channel(sandbox: &Sandbox, channel: &str) -> Value {
 #[test]
 fn every_platform_and_version_of_energibridge_gives_its_energy_on_every_channel() {
     let sandbox = Sandbox::new();
-    let cases: [(_, _, fn(f64) -> String, &[(&str, f64)]); 6] = [
+    type Case<'a> = (&'a str, &'a str, fn(f64) -> String, &'a [(&'a str, f64)]);
+    let cases: [Case; 6] = [
         (
             "Intel, with both moduli wrapping",
             "DRAM_ENERGY (J),PACKAGE_ENERGY (J),PP0_ENERGY (J),PP1_ENERGY (J),USED_SWAP",

@@ -151,6 +151,6 @@ fn a_run_does_not_count_if_its_service_died_unnoticed_by_the_load_or_was_stopped
     let service = "[measured]\ncommand = 'echo $$ > pid; echo up; exec sleep 1000'\nready.log = 'up'";
     let sandbox = with_service(&format!("{service}\n[load]\ncommand = 'kill -KILL $(cat pid)'"));
     assert_has(&sandbox.error("run e.toml"), &["its service was killed by SIGKILL"]);
-    sandbox.write("e.toml", &format!("{service}\n[load]\ncommand = 'kill -STOP $(cat pid); sleep 0.5'"));
+    sandbox.write("e.toml", format!("{service}\n[load]\ncommand = 'kill -STOP $(cat pid); sleep 0.5'"));
     assert_has(&sandbox.error("run e.toml"), &["suspended or stopped"]);
 }

@@ -40,6 +40,18 @@ impl Interrupt {
         Ok(Box::leak(Box::new(this)))
     }
 
+    /// From now on a signal ends the process, for there is nothing left to clean up.
+    pub(crate) fn release(&self) -> io::Result<()> {
+        let end_at = |signal| {
+            signal_hook::flag::register_conditional_shutdown(
+                signal,
+                128 + signal,
+                Arc::new(AtomicBool::new(true)),
+            )
+        };
+        [SIGINT, SIGTERM, SIGQUIT].into_iter().try_for_each(|signal| end_at(signal).map(drop))
+    }
+
     pub(crate) fn is_pending(&self) -> bool {
         self.pending.load(Ordering::SeqCst) != 0
     }

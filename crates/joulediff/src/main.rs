@@ -17,6 +17,7 @@ mod export;
 mod files;
 mod import;
 mod interrupt;
+mod patterns;
 mod place;
 mod report;
 mod run;

@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use crate::patterns::compile;
+
 const MASK: &str = "[hidden]";
 /// A shorter value is masked only where it is named, since `1` or `true` would match everywhere.
 const SHORTEST_LITERAL: usize = 6;
@@ -26,10 +28,6 @@ static NAMED_SECRETS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     ]
     .map(|pattern| compile(&pattern))
 });
-
-fn compile(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the built-in patterns are valid")
-}
 
 /// The secret values known for one experiment.
 #[derive(Clone, Debug, Default)]
@@ -83,15 +81,20 @@ impl Secrets {
         self.literals.iter().fold(text, |text, literal| text.replace(literal, MASK))
     }
 
-    /// Hides the secrets in each argument, and any argument that follows a secret's name.
+    /// Hides the secrets in each argument, and the values of a parameter with a secret's name.
     pub(crate) fn hide_arguments(&self, arguments: &[String]) -> Vec<String> {
-        let before = std::iter::once("").chain(arguments.iter().map(String::as_str));
-        let is_name = |text: &str| SECRET_NAME.is_match(text) && !text.contains(char::is_whitespace);
-        let hidden = |(before, argument): (&str, &String)| match is_name(before) {
-            true => MASK.to_owned(),
-            false => self.hide(argument),
+        let hidden = |at: usize| match &arguments[..at] {
+            [.., flag, name]
+                if ["-L", "--parameter-list"].contains(&&**flag) && SECRET_NAME.is_match(name) =>
+            {
+                MASK.to_owned()
+            }
+            [.., flag] if flag.starts_with("--") && !flag.contains('=') && SECRET_NAME.is_match(flag) => {
+                MASK.to_owned()
+            }
+            _ => self.hide(&arguments[at]),
         };
-        before.zip(arguments).map(hidden).collect()
+        (0..arguments.len()).map(hidden).collect()
     }
 
     /// Hides the secrets in every string of `value`, and whatever is held under a secret's name.

@@ -200,8 +200,9 @@ impl<'a> Inquiry<'a> {
             })
         };
         let mut comparisons = self.others().map(compare).collect::<Result<Vec<_>, StoreError>>()?;
-        for (channel, about) in header.channels.iter().enumerate().filter(|it| it.0 != self.channel) {
-            let energies = standard.pairing.energies(&store.runs(channel, 0)?, subjects.len());
+        let channels = header.channels.iter().zip(store.on_every_channel(self.runs, header.channels.len())?);
+        for (_, (about, runs)) in channels.enumerate().filter(|it| it.0 != self.channel) {
+            let energies = standard.pairing.energies(&runs, subjects.len());
             for (index, comparison) in self.others().zip(&mut comparisons) {
                 let outcome = standard.judge(&energies[baseline], &energies[index]);
                 let disagrees = doubts::disagree(comparison.outcome, outcome);

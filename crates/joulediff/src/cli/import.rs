@@ -102,7 +102,12 @@ impl Import {
             }
             outcome => outcome?,
         };
-        self.reporting.deliver(self.reporting.analyse(&store, Question::default(), Age::New)?, &path)?;
+        interrupt.release().into_diagnostic()?;
+        self.reporting.deliver(
+            self.reporting.analyse(&store, Question::default(), Age::New)?,
+            &path,
+            Age::New,
+        )?;
         Ok(Ending::Done)
     }
 }

@@ -85,11 +85,11 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) ->
             variant.name
         );
         if !reporting.json {
-            reporting.deliver(analysis, store.path())?;
+            reporting.deliver(analysis, store.path(), Age::New)?;
         }
         return Err(error);
     }
-    reporting.deliver(analysis, store.path())?;
+    reporting.deliver(analysis, store.path(), Age::New)?;
     Ok(ending)
 }
 

@@ -137,7 +137,11 @@ impl Report {
         let phases = Some(self.phases.over(store.header()?.design.phases));
         let question =
             Question { baseline: self.baseline, channel: self.channel, phases, ..Question::default() };
-        self.reporting.deliver(self.reporting.analyse(&store, question, Age::Stored)?, &self.result)?;
+        self.reporting.deliver(
+            self.reporting.analyse(&store, question, Age::Stored)?,
+            &self.result,
+            Age::Stored,
+        )?;
         Ok(Ending::Done)
     }
 }

@@ -85,12 +85,12 @@ impl Reporting {
     }
 
     /// Writes the files, and prints. The report is printed even if a file cannot be written, unless it is JSON.
-    pub(super) fn deliver(&self, mut analysis: Analysis, result: &Path) -> miette::Result<()> {
+    pub(super) fn deliver(&self, mut analysis: Analysis, result: &Path, age: Age) -> miette::Result<()> {
         let mut written = Ok(());
         if let Some(page) = analysis.pictures.as_ref().map(|pictures| page::render(&analysis, pictures)) {
             let path = self.html.clone().unwrap_or_else(|| beside(result));
-            let is_anothers = files::start_of(&path, 64)
-                .is_some_and(|start| !start.starts_with(page::SIGNATURE.as_bytes()));
+            let is_anothers =
+                is_our_page(&path) == Some(false) || self.destinations().any(|named| named == path);
             match (self.html.is_some(), is_anothers) {
                 (false, true) => output::say(&format!(
                     "{} is not a page of ours, so it is left alone. Name another with --html.",
@@ -103,6 +103,9 @@ impl Reporting {
                 },
             }
         }
+        if self.no_html && is_our_page(&beside(result)) == Some(true) && age == Age::New {
+            output::say(&format!("{} is from an earlier result.", beside(result).display()));
+        }
         let documents =
             [(&self.markdown, markdown::render as fn(&Analysis) -> String), (&self.latex, latex::render)];
         for (path, render) in documents {
@@ -114,6 +117,11 @@ impl Reporting {
             (false, _) => written,
         }
     }
+}
+
+/// `None` if there is no such file.
+fn is_our_page(path: &Path) -> Option<bool> {
+    files::start_of(path, 64).map(|start| start.starts_with(page::SIGNATURE.as_bytes()))
 }
 
 /// The result's name with `.html`, in place of the usual endings of a database.

@@ -78,6 +78,21 @@ impl Notes {
         self.add("cut-off", Some(line), "the last line is cut off, and is left out", None);
     }
 
+    pub(super) fn perhaps_cut_off(&mut self, line: u64) {
+        let what =
+            "the file may be cut off, as its last line has no end and a short last cell. The line is kept";
+        self.add("cut-off", Some(line), what, None);
+    }
+
+    pub(super) fn clock_stepped(&mut self, line: u64) {
+        self.add(
+            "clock-stepped",
+            Some(line),
+            "the clock went back. This step is taken to have lasted no time",
+            None,
+        );
+    }
+
     /// Gives the `lines` that held no data.
     pub(super) fn skipped(&mut self, lines: &[u64]) {
         let what = match lines.len() {

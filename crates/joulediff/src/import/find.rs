@@ -41,6 +41,13 @@ pub(super) fn files(arguments: &[PathBuf]) -> Result<Vec<Found>, ImportError> {
             let (entry, about) = match entry.and_then(|entry| entry.metadata().map(|about| (entry, about))) {
                 Ok(both) => both,
                 Err(error) if error.loop_ancestor().is_some() => continue,
+                // A link to nothing, with a name that no recording has.
+                Err(error)
+                    if error.depth() > 0
+                        && error.path().is_some_and(|it| !it.exists() && !looks_like_data(it)) =>
+                {
+                    continue;
+                }
                 Err(error) => {
                     let path = error.path().unwrap_or(root).to_string_lossy().into_owned();
                     let cause = error.into_io_error().unwrap_or(std::io::ErrorKind::Other.into());
@@ -101,13 +108,12 @@ impl Found {
             places.iter().flat_map(|place| ["txt", "log"].map(|ending| place.with_extension(ending)));
         logs.find(|log| log.is_file() && *log != self.path)
     }
+}
 
-    /// Whether its name suggests that it was meant to be read. docker-energy's summary of each image lies beside
-    /// that image's folder, and was not.
-    pub(super) fn looks_like_data(&self) -> bool {
-        self.path
-            .extension()
-            .is_some_and(|ending| ending.eq_ignore_ascii_case("csv") || ending.eq_ignore_ascii_case("tsv"))
-            && !self.path.with_extension("").is_dir()
-    }
+/// Whether its name suggests that it was meant to be read. docker-energy's summary of each image lies beside that
+/// image's folder, and was not.
+pub(super) fn looks_like_data(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|ending| ending.eq_ignore_ascii_case("csv") || ending.eq_ignore_ascii_case("tsv"))
+        && !path.with_extension("").is_dir()
 }

@@ -8,13 +8,12 @@ use joulediff_meter::Timestamp;
 use regex::bytes::Regex;
 
 use super::error::{Flaw, Notes};
-use super::text::{Dates, LONGEST_LINE, Moment, Text, decoded};
+use super::text::{Dates, LONGEST_LINE, Moment, SECOND, Text, decoded};
 use crate::analysis::phases::Sieve;
 use crate::place::lines::{Line, Splitter};
 use crate::store::{LogLine, Stream};
 use crate::words::date;
 
-const SECOND: i64 = 1_000_000_000;
 /// Time zones lie a whole number of these apart.
 const ZONE_STEP: i64 = 900 * SECOND;
 const WIDEST_ZONE: i64 = 14 * 3600 * SECOND;
@@ -30,8 +29,9 @@ static PINNED: LazyLock<Regex> = LazyLock::new(|| compile(r"(?m-u)^CMD: .*\bISOL
 /// The second and later copies of a scaled service, whose lines repeat the first's.
 static REPLICA: LazyLock<Regex> = LazyLock::new(|| compile(r"(?-u)[-_]([2-9]|[1-9]\d+)$"));
 
+/// A log need not be UTF-8.
 fn compile(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the built-in patterns are valid")
+    Regex::new(pattern).expect("the log's patterns are valid")
 }
 
 #[derive(Default)]

@@ -14,7 +14,7 @@ mod text;
 mod track;
 
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, sync_channel};
 use std::thread;
@@ -110,11 +110,17 @@ pub(crate) fn import(
                 answer => break answer.expect("each file is answered for")?,
             }
         };
-        if !read.contents.recordings.is_empty()
-            && file.path.canonicalize().is_ok_and(|path| outputs.contains(&path))
+        let inputs = read
+            .contents
+            .recordings
+            .first()
+            .map(|_| &*file.path)
+            .into_iter()
+            .chain(read.log.iter().map(|log| Path::new(&log.0)));
+        if let Some(input) =
+            inputs.into_iter().find(|input| input.canonicalize().is_ok_and(|path| outputs.contains(&path)))
         {
-            let problem =
-                format!("{} is one of the files to import, and would be replaced", file.path.display());
+            let problem = format!("{} is one of the files to import, and would be replaced", input.display());
             return Err(ImportError::new(problem, "write to another file"));
         }
         roster.add(file, read)?;
@@ -139,7 +145,7 @@ fn read(file: &Found, request: &Request, pattern: Option<&Regex>) -> Result<Read
         Ok(contents) => contents,
         Err(flaw) if file.is_named => return Err(flaw.in_file(&notes.file)),
         Err(flaw) => {
-            if file.looks_like_data() {
+            if find::looks_like_data(&file.path) {
                 notes.add("file-skipped", flaw.line, &format!("{}, so it is left out", flaw.problem), None);
             }
             return Ok(Read { warnings: notes.warnings, ..Read::default() });

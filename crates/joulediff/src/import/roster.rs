@@ -10,7 +10,7 @@ use super::error::{Flaw, ImportError, Notes, quoted};
 use super::find::{Found, natural};
 use super::formats::{breadth, core_channel};
 use super::log::Log;
-use super::naming::{self, Place};
+use super::naming::{self, Naming, Place};
 use super::recording::Recording;
 use super::{Read, Request};
 use crate::analysis::choose;
@@ -32,6 +32,7 @@ pub(super) struct Roster<'a> {
     /// The CPUs that logs say the workload was pinned to.
     pinned: HashSet<Option<u32>>,
     stamp_step_ns: i64,
+    has_tables: bool,
     warnings: Vec<Warning>,
 }
 
@@ -61,7 +62,17 @@ struct LogEnd {
 impl<'a> Roster<'a> {
     pub(super) fn new(request: &'a Request, draft: &'a Draft) -> Self {
         let (entries, channels, units, pinned, warnings) = Default::default();
-        Self { request, draft, entries, channels, units, pinned, stamp_step_ns: 0, warnings }
+        Self {
+            request,
+            draft,
+            entries,
+            channels,
+            units,
+            pinned,
+            stamp_step_ns: 0,
+            has_tables: false,
+            warnings,
+        }
     }
 
     pub(super) fn add(
@@ -83,13 +94,19 @@ impl<'a> Roster<'a> {
             let id = self.entries.len() as i64 + 1;
             let energy_j = self.save_readings(id, &recording, &file)?;
             let Recording { variant, round, start, mut run, .. } = recording;
+            self.has_tables |= variant.is_some();
             let variant = match (variant, &found.label) {
                 (Some(own), Some(label)) => Variant::Named(format!("{label}/{own}")),
                 (Some(own), None) => Variant::Named(own),
                 (None, label) => {
                     let place = Place::of(&found.path);
-                    run.name.clone_from(&place.run);
-                    label.clone().map_or(Variant::At(place), Variant::Named)
+                    match label {
+                        Some(label) => {
+                            run.name = place.run();
+                            Variant::Named(label.clone())
+                        }
+                        None => Variant::At(place),
+                    }
                 }
             };
             run.failure = run
@@ -156,9 +173,13 @@ impl<'a> Roster<'a> {
         if !self.channels.values().any(|(_, moved)| *moved > 0) {
             let paths: Vec<_> =
                 self.request.paths.iter().take(3).map(|path| path.to_string_lossy()).collect();
-            let why =
-                self.warnings.first().map(|warning| format!(". {}", warning.message)).unwrap_or_default();
-            let help = "name EnergiBridge files, the output of `perf stat -x`, plain tables, or folders that hold them";
+            let rank = |it: &&Warning| {
+                ["implausible-power", "channel-fault"].iter().position(|code| it.code == *code).unwrap_or(2)
+            };
+            let cause = self.warnings.iter().min_by_key(rank);
+            let why = cause.map(|warning| format!(". {}", warning.message)).unwrap_or_default();
+            let usual = "name EnergiBridge files, the output of `perf stat -x`, plain tables, or folders that hold them";
+            let help = cause.and_then(|warning| warning.help.as_deref()).unwrap_or(usual);
             return Err(ImportError::new(
                 format!("there is no run with any energy in {}{why}", paths.join(", ")),
                 help,
@@ -168,6 +189,10 @@ impl<'a> Roster<'a> {
         let mut members = vec![Vec::new(); variants.len()];
         self.entries.iter().enumerate().for_each(|(index, entry)| members[entry.run.variant].push(index));
         let in_rounds = self.are_in_rounds(&members);
+        if !in_rounds && self.entries.iter().any(|entry| entry.round.is_some()) {
+            let message = "The variants do not each have one good run in every round, so their runs are compared unpaired.";
+            self.warnings.push(Warning::new("rounds-unmatched", message));
+        }
         for own in &mut members {
             self.order_runs(own, in_rounds);
             self.note_copies(own);
@@ -186,9 +211,12 @@ impl<'a> Roster<'a> {
         }
 
         let Request { paths, margin, phases, command, secrets, work, .. } = self.request;
-        let paths: Vec<String> = paths.iter().map(|path| secrets.hide(&path.to_string_lossy())).collect();
+        let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+        let mut plan = json!({ "imported": paths, "directory": std::env::current_dir().unwrap_or_default().to_string_lossy() });
+        secrets.hide_in(&mut plan);
+        let hidden = |unit: Option<String>| unit.map(|unit| secrets.hide(&unit));
         let header = Header {
-            plan: json!({ "imported": paths, "directory": std::env::current_dir().unwrap_or_default().to_string_lossy() }),
+            plan,
             command: Some(secrets.hide_arguments(command)),
             design: Design {
                 seed: None,
@@ -197,7 +225,10 @@ impl<'a> Roster<'a> {
                 warmup: 0,
                 margin: *margin,
                 phases: phases.clone(),
-                units: Units { work: work.clone().map(|work| work.1).or(self.units.work), ..self.units },
+                units: Units {
+                    work: hidden(work.clone().map(|work| work.1).or(self.units.work)),
+                    score: hidden(self.units.score),
+                },
                 imported: Some(Imported { in_rounds, stamp_step_ns: self.stamp_step_ns }),
             },
             machine: Machine { joulediff: env!("CARGO_PKG_VERSION").to_owned(), ..Machine::default() },
@@ -214,7 +245,8 @@ impl<'a> Roster<'a> {
             .entries
             .iter()
             .filter_map(|it| if let Variant::At(place) = &it.variant { Some(place) } else { None });
-        let (from_paths, are_qualified) = naming::variants(&places.collect::<Vec<_>>());
+        let Naming { names: from_paths, are_qualified } = naming::name(&places.collect::<Vec<_>>());
+        self.warnings.extend(naming::doubt(&from_paths));
         if are_qualified {
             let message = "Variants of the same name lie in several folders. They are kept apart, as they may be different workloads.";
             let help = "import one workload's folder at a time; to pool folders, give each as NAME=PATH";
@@ -222,11 +254,11 @@ impl<'a> Roster<'a> {
         }
         let (mut from_paths, mut numbers) = (from_paths.into_iter(), IndexMap::new());
         for Entry { run, variant, .. } in &mut self.entries {
-            let name = if let Variant::Named(name) = variant {
-                name.clone()
-            } else {
-                from_paths.next().unwrap_or_default()
+            let (name, own) = match variant {
+                Variant::Named(name) => (name.clone(), run.name.clone()),
+                Variant::At(_) => from_paths.next().unwrap_or_default(),
             };
+            run.name = self.request.secrets.hide(&own);
             run.variant = numbers.insert_full(name, ()).0;
             if run.variant == MOST_VARIANTS {
                 let help = "keep each variant's runs in a folder of its own, or name it as NAME=PATH";
@@ -254,8 +286,8 @@ impl<'a> Roster<'a> {
         Ok(names)
     }
 
-    /// The main channel is the one asked for; or the core that the workload was pinned to; or else the widest of those
-    /// that moved in the most runs.
+    /// The main channel is the one asked for; or a table's first; or the core that the workload was pinned to; or else
+    /// the widest. One that moved in few runs is passed over.
     fn order_channels(&mut self) -> Result<Vec<Channel>, ImportError> {
         let pinned = self.pinned.iter().next().copied().flatten().filter(|_| self.pinned.len() == 1);
         let pinned = pinned.and_then(|cpu| self.channels.get_index_of(&core_channel(cpu)));
@@ -264,9 +296,14 @@ impl<'a> Roster<'a> {
         }
         let names: Vec<String> = self.channels.keys().cloned().collect();
         let most = self.channels.values().map(|it| it.1).max().unwrap_or_default();
+        let has_tables = self.has_tables;
         // A fault or two is no reason to turn to a narrower channel.
         let merit = |&index: &usize| {
-            (10 * self.channels[index].1 < 6 * most, Some(index) != pinned, breadth(&names[index]))
+            (
+                10 * self.channels[index].1 < 6 * most,
+                Some(index) != pinned,
+                if has_tables { 0 } else { breadth(&names[index]) },
+            )
         };
         let main = match self.request.channel.as_deref() {
             None => (0..names.len()).min_by_key(merit).unwrap_or_default(),
@@ -274,10 +311,15 @@ impl<'a> Roster<'a> {
         };
         self.draft.put_first(main)?;
         self.channels.swap_indices(0, main);
-        Ok(self.channels.values().map(|(channel, _)| channel.clone()).collect())
+        let hide = |text| self.request.secrets.hide(text);
+        Ok(self
+            .channels
+            .values()
+            .map(|(it, _)| Channel { name: hide(&it.name), meter: hide(&it.meter), ..it.clone() })
+            .collect())
     }
 
-    /// Whether every run has a round to itself in its variant, and most of each variant's are the first one's too.
+    /// Whether each variant has one good run in each of the same rounds.
     fn are_in_rounds(&self, members: &[Vec<usize>]) -> bool {
         let rounds = |own: &[usize]| {
             let good: Vec<_> =
@@ -286,9 +328,7 @@ impl<'a> Roster<'a> {
             (rounds.len() == good.len()).then_some(rounds)
         };
         let Some(first) = rounds(&members[0]) else { return false };
-        members
-            .iter()
-            .all(|own| rounds(own).is_some_and(|own| 2 * own.intersection(&first).count() > own.len()))
+        members.iter().all(|own| rounds(own).is_some_and(|own| own == first))
     }
 
     /// Puts one variant's runs in order of time, or else of name, and gives each its round and a name of its own.
@@ -316,10 +356,15 @@ impl<'a> Roster<'a> {
                 .energy_j
                 .zip(second.energy_j)
                 .is_some_and(|(a, b)| a > 0.0 && (a - b).abs() <= 1e-9 * a);
-            if are_alike && first.run.started_ms.is_some() && first.run.started_ms == second.run.started_ms {
+            let is_renamed =
+                second.run.name.strip_prefix(&first.run.name).is_some_and(|rest| rest.starts_with(" #"));
+            if are_alike
+                && first.run.started_ms == second.run.started_ms
+                && (first.run.started_ms.is_some() || is_renamed)
+            {
                 let mut notes = Notes::new(second.run.file.clone());
                 let what = format!(
-                    "run {} has the start and the energy of one in {}. Both count",
+                    "run {} seems to be a copy of one in {}. Both count",
                     quoted(&second.run.name),
                     first.run.file
                 );

@@ -85,6 +85,25 @@ impl Track {
         if steps.is_empty() { 0 } else { *steps.select_nth_unstable(middle).1 }
     }
 
+    /// Whether its readings have no gaps, and times of their own.
+    pub(super) fn is_regular(&self) -> bool {
+        self.gaps(self.usual_step()).is_none() && self.steps().all(|(a, b)| a.time < b.time)
+    }
+
+    /// A counter's step that no machine could make, and that is not merely in another unit like the rest.
+    fn leap(&self, usual: i64) -> Option<(&Point, f64)> {
+        let least = MOST_WATTS * usual as f64 / 1e9;
+        let large = self
+            .steps()
+            .filter(|(a, b)| b.value - a.value > least)
+            .map(|(a, b)| (b, power(a, b, 0.0, usual)));
+        let (point, watts) = large.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|it| it.1 > MOST_WATTS)?;
+        let far_below = self
+            .steps()
+            .filter(|(a, b)| (f64::MIN_POSITIVE..watts / 100.0).contains(&power(a, b, 0.0, usual)));
+        (2 * far_below.count() > self.points.len()).then_some((point, watts))
+    }
+
     /// The line after the longest gap, and what to say of it.
     fn gaps(&self, usual: i64) -> Option<(u64, String)> {
         let gaps = || self.steps().filter(|(a, b)| b.time - a.time >= usual.saturating_mul(GAP).max(1));
@@ -116,6 +135,11 @@ impl Track {
         if span.length - (last.time - first.time) > usual.saturating_mul(GAP) {
             return Err((Some(last.line), "has readings for only part of the run".to_owned()));
         }
+        let shared = || self.steps().filter(|(a, b)| a.time == b.time);
+        if self.quantity == Quantity::Watts && 4 * shared().count() > self.points.len().max(4) {
+            let why = "has several readings at one time, from too coarse a clock or from sensors that lack a channel each";
+            return Err((shared().next().map(|step| step.1.line), why.to_owned()));
+        }
         let (mut total, mut wrapped, mut highest) = (0.0, 0.0, None);
         let mut points = Vec::with_capacity(self.points.len());
         points.push((first.time - span.start, 0));
@@ -132,7 +156,10 @@ impl Track {
                     if point.value < before.value {
                         let highest = *highest.get_or_insert_with(|| self.highest_power(usual));
                         let why = || {
-                            format!("falls from {} to {}, which no wrap explains", before.value, point.value)
+                            let [from, to] = [before, point].map(|it| (it.value * 1e6).round() / 1e6);
+                            format!(
+                                "has to be cumulative, and falls from {from} to {to}, which no wrap explains"
+                            )
                         };
                         wrapped += modulus(before, point, usual, highest).ok_or_else(|| fault(why()))?;
                     }
@@ -147,7 +174,12 @@ impl Track {
                 points.push((point.time - span.start, (total * 1e6 + 0.5) as i64));
             }
         }
-        Ok((total, points.into_iter().collect()))
+        match self.leap(usual).filter(|_| self.quantity == Quantity::Energy) {
+            Some((point, watts)) => {
+                Err((Some(point.line), format!("leaps as if drawing {}", joulediff_meter::Watts(watts))))
+            }
+            None => Ok((total, points.into_iter().collect())),
+        }
     }
 
     /// Of the steps in which a counter rose or stood.
@@ -195,7 +227,10 @@ mod tests {
     fn a_counter_that_was_reset_gives_no_energy() {
         let (measure, notes) = measured(Quantity::Energy, (0..).zip([60_000.0, 60_002.0, 1.0, 3.0]));
         assert!(measure.reading.fault.is_some());
-        assert!(notes[0].starts_with("f, line 4: `c` falls from 60002 to 1"), "{notes:?}");
+        assert!(
+            notes[0].starts_with("f, line 4: `c` has to be cumulative, and falls from 60002 to 1"),
+            "{notes:?}"
+        );
     }
 
     #[test]

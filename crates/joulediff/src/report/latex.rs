@@ -48,6 +48,8 @@ fn escaped(text: &str) -> String {
         '±' => r"$\pm$".to_owned(),
         '×' => r"$\times$".to_owned(),
         'µ' => r"$\mu$".to_owned(),
+        '≤' => r"$\leq$".to_owned(),
+        '≥' => r"$\geq$".to_owned(),
         '²' => "$^2$".to_owned(),
         _ => character.to_string(),
     };

@@ -66,6 +66,29 @@ impl Store {
         })
     }
 
+    /// For each of so many channels, those of `runs` that have a reading on it, with that reading's energy.
+    pub(crate) fn on_every_channel(
+        &self,
+        runs: &[RunSummary],
+        channels: usize,
+    ) -> Result<impl Iterator<Item = Vec<RunSummary>>, StoreError> {
+        let mut totals = vec![Vec::new(); channels];
+        self.rows("SELECT channel, run, energy_j, fault FROM readings", [], |row| {
+            let total = (row.get(1)?, row.get(2)?, row.get(3)?);
+            totals.get_mut(index(row, 0)?).into_iter().for_each(|own| own.push(total.clone()));
+            Ok(())
+        })?;
+        let with = move |(id, energy_j, fault): (i64, Option<f64>, Option<String>)| {
+            let run = &runs[runs.binary_search_by_key(&id, |run| run.id).ok()?];
+            Some(RunSummary {
+                energy_j: energy_j.map(|total| total / f64::from(run.repeats)),
+                fault,
+                ..run.clone()
+            })
+        };
+        Ok(totals.into_iter().map(move |own| own.into_iter().filter_map(with).collect()))
+    }
+
     pub(crate) fn reading(&self, run: i64, channel: usize) -> Result<Reading, StoreError> {
         let sql = "SELECT series, fault, idle_w FROM readings WHERE run = ?1 AND channel = ?2";
         self.sql(|db| {

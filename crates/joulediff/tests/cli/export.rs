@@ -22,7 +22,9 @@ fn assert_round_trips(sandbox: &Sandbox) {
     let before = sandbox.json("report r.db");
     for (what, out) in [("runs", "runs.csv"), ("readings", "readings.csv"), ("energibridge", "folder")] {
         assert_eq!(sandbox.run(&format!("export r.db {what} --out {out}")).stderr, "");
-        let after = sandbox.json(&format!("import {out} --out back.db --overwrite"));
+        let is_narrow = what == "energibridge" && before["meter"]["channel"] == "CORE0_ENERGY (J)";
+        let channel = if is_narrow { "--channel core0_energy" } else { "" };
+        let after = sandbox.json(&format!("import {out} --out back.db --overwrite {channel}"));
         assert_eq!(after["meter"]["kind"], before["meter"]["kind"]);
         assert_eq!(
             after["meter"]["channels"].as_array().unwrap().len(),
@@ -39,6 +41,7 @@ fn assert_round_trips(sandbox: &Sandbox) {
         assert_eq!(figures(&after), figures(&before), "{what}");
         if what != "energibridge" {
             assert_eq!(each(&after["variants"], "name"), each(&before["variants"], "name"));
+            assert_eq!(after["meter"]["channel"], before["meter"]["channel"]);
             assert_eq!(after["method"]["work_unit"], before["method"]["work_unit"]);
             assert_eq!(after["method"]["interval"] == "welch", before["method"]["interval"] == "welch");
         }
@@ -49,7 +52,7 @@ fn assert_round_trips(sandbox: &Sandbox) {
 fn an_import_comes_back_the_same_with_its_phases() {
     let sandbox = Sandbox::new();
     write_study(&sandbox, &["a", "b"], 4, |variant| variant == 0);
-    let document = sandbox.import("study");
+    let document = sandbox.import("study --channel core0_energy");
     assert_round_trips(&sandbox);
     assert_eq!(
         sandbox.json("report back.db")["comparisons"][0]["phases"][0]["name"],

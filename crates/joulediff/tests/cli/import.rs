@@ -295,6 +295,22 @@ fn a_log_meets_a_recording_that_is_in_local_time() {
 }
 
 #[test]
+fn files_that_were_joined_are_runs_of_their_own_and_failed_runs_do_not_count() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", (steady(NOON, 10.0) + &steady(NOON + 60_000, 20.0)).replace("\n0,", "\n99,"));
+    assert_near(energy(&sandbox.import("a.csv"), 0), 30.0);
+    sandbox.write(
+        "t.csv",
+        "variant,run,energy_j,status,round\na,1,10,OK,1\na,2,1,Error,2\nb,1,20,,1\nb,2,40,,2\n",
+    );
+    let document = sandbox.import("t.csv");
+    assert_eq!(
+        (codes(&document), &document["comparisons"][0]["change"]),
+        (vec!["rounds-unmatched", "run-failed"], &json!(2.0))
+    );
+}
+
+#[test]
 fn variants_keep_the_order_and_the_names_given() {
     let sandbox = Sandbox::new();
     for (index, name) in (0..).zip(["x/new_1.csv", "x/new_2.csv", "x/old_1.csv", "x/old_2.csv"]) {

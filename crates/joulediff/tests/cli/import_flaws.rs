@@ -23,6 +23,48 @@ fn a_flaw_that_leaves_the_run_usable_is_a_warning_with_file_and_line() {
         ("zeros after a crash", format!("{clean}\0\0\0\0"), "cut-off", 23, 20.0),
         ("a table cut short", table[..table.len() - 4].to_owned(), "cut-off", 4, 20.0),
         ("a total below", totals(&[("a", &[20.0, 20.0])]) + "Total,3,40,4\n", "lines-skipped", 4, 20.0),
+        (
+            "cut in the last decimals",
+            clean.replace(".25\n", ".2500\n").trim_end_matches(['0', '\n']).to_owned(),
+            "cut-off",
+            22,
+            20.0,
+        ),
+        ("cut in a table's last cell", "variant,run,energy_j\na,1,37\na,2,3".to_owned(), "cut-off", 3, 20.0),
+        (
+            "a socket short",
+            ["1.0,S0", "1.0,S1", "2.0,S0"]
+                .map(|it| format!("{it},1,10,Joules,power/energy-pkg/,1,,\n"))
+                .concat(),
+            "cut-off",
+            3,
+            20.0,
+        ),
+        ("output that looks like a row", with(3, "1000,42,17\n"), "lines-skipped", 4, 20.0),
+        (
+            "an unknown status",
+            "variant,run,energy_j,status\na,1,20,warm\n".to_owned(),
+            "value-ignored",
+            2,
+            20.0,
+        ),
+        (
+            "a time under another name",
+            "variant,run,energy_j,duration\na,1,20,1\n".to_owned(),
+            "value-ignored",
+            1,
+            20.0,
+        ),
+        (
+            "midnight",
+            format!(
+                "variant,run,time_s,power_w\n{}",
+                ["23:59:58", "23:59:59", "0:00:00", "0:00:01"].map(|it| format!("a,1,{it},10\n")).concat()
+            ),
+            "clock-stepped",
+            4,
+            20.0,
+        ),
         ("rows lost", [&lines[..5], &lines[15..]].concat().concat(), "gap", 6, 20.0),
         (
             "the program's output",
@@ -57,7 +99,7 @@ fn one_bad_file_or_log_does_not_spoil_a_folder() {
     let document = sandbox.import("study");
     for (code, place) in [
         ("file-skipped", "run-1.tsv: it is empty"),
-        ("channel-fault", "run-2.tsv, line 50: `CPU_ENERGY (J)` falls from"),
+        ("channel-fault", "run-2.tsv, line 50: `CPU_ENERGY (J)` has to be cumulative"),
         ("run-invalid", "1 run is left out"),
         ("log-outside-run", "run-3.txt, line 2: the log runs from 2024-03-12 13:28:04 UTC"),
         ("cut-off", "run-4.txt, line 3"),
@@ -94,13 +136,26 @@ fn what_cannot_be_read_is_refused_with_its_cause_and_nothing_is_left() {
         (&format!("{head}{many}"), &["over 1000 variants"]),
         (&format!("{head}{}", "x".repeat(17 << 20)), &["line 2", "longer than 16 MiB"]),
         ("variant,run,energy_j,started\na,1,1,45363.6\n", &["line 2", "`45363.6` is not a date"]),
+        (
+            "variant,run,size,energy_j,time_s\na,1,1,10,1.1\na,1,2,20,2\na,1,4,40,4.2\n",
+            &["line 3", "on line 2 already"],
+        ),
+        (
+            "variant,run,time_s,power_w\na,1,0,50\na,1,0,5\na,1,1,50\na,1,1,5\n",
+            &["line 3", "several readings at one time"],
+        ),
+        ("variant,run,time_s,power_w\na,1,45364.51,5\na,1,45364.51001157,5\n", &["day numbers"]),
+        (
+            "variant,run,time_s,energy_j\na,1,0,0\na,1,1,1\na,1,2,2\na,1,3,3\na,1,4,90000\n",
+            &["line 6", "leaps"],
+        ),
         ("variant,run,time_s,power_w\na,1,2,5\n", &["one power_w"]),
         (
             "variant,run,time_s,energy_j\na,1,0,5\na,1,1,6\na,1,2,4\n",
             &["no run with any energy", "line 4", "falls from 6 to 4"],
         ),
         (
-            "variant,run,energy_j,kind\na,1,1,measured\nb,1,1,estimated\n",
+            "variant,run,energy_j,kind\na,1,1,measured\nb,1,1,Estimate\n",
             &["estimated here and measured before"],
         ),
         ("Delta,Time,CPU_ENERGY (J)\n0,1.71025E+12,1\n", &["line 2", "lost its last digits"]),

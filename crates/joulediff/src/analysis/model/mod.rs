@@ -19,7 +19,7 @@ pub(crate) struct Analysis {
     pub(crate) format: u32,
     pub(crate) result: String,
     /// Where the HTML page was written, if it was.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip)]
     pub(crate) page: Option<String>,
     pub(crate) meter: Meter,
     pub(crate) method: Method,

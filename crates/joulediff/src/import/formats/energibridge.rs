@@ -7,11 +7,10 @@ use super::sheet::{self, Heading};
 use crate::import::Spelling;
 use crate::import::error::{Flaw, Notes};
 use crate::import::recording::{Contents, Recording};
-use crate::import::text::{Moment, Text};
+use crate::import::text::{Moment, SECOND, Text};
 use crate::import::track::{self, MOST_WATTS, Point, Quantity, Track};
 use crate::store::ImportedRun;
 
-const MILLISECOND: i64 = 1_000_000;
 /// Up to version 0.0.6, Intel's counters were written in their own units, which are this many joules.
 const TICK: f64 = 1.0 / 16_384.0;
 /// What `--summary` prints.
@@ -58,13 +57,15 @@ pub(super) fn read(
 
     let (mut runs, mut skipped) = (vec![Gathering::new(&columns)], Vec::new());
     let (mut after_header, mut cut_off, mut too_wide) = (false, None, None);
-    let mut values = vec![None; columns.len()];
+    let (mut values, mut longest) = (vec![None; columns.len()], 0);
     while sheet.rows.advance()? {
         let (rows, line) = (&sheet.rows, sheet.rows.line);
         skipped.extend(cut_off.take());
         let is_whole = rows.width() >= heading.keys.len() && rows.filled_width() <= heading.keys.len();
-        let moment = if is_whole { sheet.moment(time, MILLISECOND)? } else { None };
-        let Some(moment) = moment else {
+        let moment = if is_whole { sheet.moment(time, SECOND / 1000)? } else { None };
+        // A line of the program's own can have the right number of cells, but will hardly have the date.
+        let is_dated = runs[0].first.is_some_and(Moment::is_date);
+        let Some(moment) = moment.filter(|moment| moment.is_date() || !is_dated) else {
             if rows.keys() == heading.keys {
                 after_header = true;
             } else if rows.width() < heading.keys.len()
@@ -78,8 +79,12 @@ pub(super) fn read(
             }
             continue;
         };
-        // Files that were joined end to end each start with a header and a Delta of 0.
-        if std::mem::take(&mut after_header) && delta.is_some_and(|delta| rows.cell(delta) == b"0") {
+        // Files that were joined end to end each start with a header, and then a Delta of 0 or a leap in time.
+        let starts = || {
+            delta.is_some_and(|delta| rows.cell(delta) == b"0")
+                || runs.last().is_some_and(|run| run.is_far_from(moment))
+        };
+        if std::mem::take(&mut after_header) && starts() {
             runs.push(Gathering::new(&columns));
         }
         let run = runs.last_mut().expect("there is always a run");
@@ -92,6 +97,11 @@ pub(super) fn read(
             continue;
         }
         outcome?;
+        let length = rows.cell(rows.width() - 1).len();
+        if rows.is_open_ended && length < longest {
+            notes.perhaps_cut_off(line);
+        }
+        longest = longest.max(length);
         run.add(moment, line, &values);
         if let (None, Some(column)) = (run.repeats, repeats) {
             run.repeats = sheet.number(column, "")?.map(|count| count as u32);
@@ -114,6 +124,13 @@ impl Gathering {
             |it: &Column| Track { channel: it.channel.clone(), quantity: it.quantity, points: Vec::new() };
         let tracks = columns.iter().map(track).collect();
         Self { tracks, first: None, latest: 0, shift: 0, steps_back: Vec::new(), rows: 0, repeats: None }
+    }
+
+    fn is_far_from(&self, moment: Moment) -> bool {
+        let step = self.first.map_or(0, |first| {
+            (moment.nanos - first.nanos).saturating_add(self.shift).saturating_sub(self.latest)
+        });
+        step < 0 || step / 3 > self.latest / self.rows.max(1) as i64
     }
 
     fn is_cut(&self, values: &[Option<f64>], indices: &[usize], width: usize) -> bool {
@@ -140,12 +157,7 @@ impl Gathering {
             if self.steps_back.len() > 1 + self.rows / 10 {
                 return Err(Flaw::new("the rows are not in order of time", "sort them by Time").at(line));
             }
-            notes.add(
-                "clock-stepped",
-                Some(line),
-                "the clock went back. This step is taken to have lasted no time",
-                None,
-            );
+            notes.clock_stepped(line);
         }
         let first_line = self.tracks.iter().find_map(|track| track.points.first()).map(|point| point.line);
         let scale = scale.or_else(|| {

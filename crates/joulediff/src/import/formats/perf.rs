@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 use super::sheet::Heading;
 use crate::import::error::{Flaw, Notes, quoted};
 use crate::import::recording::{Contents, Measure, Recording};
-use crate::import::text::{Dates, Moment, Rows};
+use crate::import::text::{Dates, Moment, Rows, SECOND};
 use crate::import::track::{self, MOST_JOULES, Point, Quantity, Track};
 use crate::store::{Channel, ImportedRun, Kind, Series};
 
@@ -122,7 +122,7 @@ fn count(mut before: &[String], after: &[String], line: u64) -> Result<Count, Fl
     let closed = |end: &usize| after[..*end].concat().matches('/').count() % 2 == 0;
     let event = after[..(1..=after.len().min(32)).find(closed).unwrap_or(1)].join(",");
     let joules = if before[0].starts_with("<not") { None } else { Some(number(before)?) };
-    let time = time.and_then(|seconds| Moment::of_count(seconds, 1_000_000_000)).map(|moment| moment.nanos);
+    let time = time.and_then(|seconds| Moment::of_count(seconds, SECOND)).map(|moment| moment.nanos);
     Ok(Count { time, part, event, joules, line })
 }
 
@@ -130,6 +130,18 @@ impl Gathering {
     fn finish(mut self, notes: &mut Notes) -> Recording {
         let has_intervals = self.counts.iter().any(|count| count.time.is_some());
         self.counts.retain(|count| count.time.is_some() == has_intervals);
+        let sizes: Vec<usize> = self.counts.chunk_by(|a, b| a.time == b.time).map(<[Count]>::len).collect();
+        if let [.., before, last] = sizes[..]
+            && last < before
+        {
+            let rest = self.counts.split_off(self.counts.len() - last);
+            notes.add(
+                "cut-off",
+                Some(rest[0].line),
+                "the last interval lacks some of its lines, and is left out",
+                None,
+            );
+        }
         let has_parts = self.counts.iter().any(|count| count.part != self.counts[0].part);
 
         // Each event is a channel, summed over its sockets or CPUs; and each of those is one too.
@@ -138,7 +150,12 @@ impl Gathering {
             for part in
                 std::iter::once("").chain(Some(&*count.part).filter(|part| has_parts && !part.is_empty()))
             {
-                channels.entry((&count.event, part)).or_default().push(count);
+                let counts = channels.entry((&count.event, part)).or_default();
+                // An event that was asked for twice is counted twice.
+                if !counts.iter().rev().take_while(|it| it.time == count.time).any(|it| it.part == count.part)
+                {
+                    counts.push(count);
+                }
             }
         }
         let (mut tracks, mut measures) = (Vec::new(), Vec::new());

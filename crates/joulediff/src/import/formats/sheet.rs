@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use crate::import::Spelling;
 use crate::import::error::{Flaw, quoted};
-use crate::import::text::{Dates, Moment, Numbers, Rows, Text};
+use crate::import::text::{Dates, Moment, Numbers, Rows, SECOND, Text};
 
 /// A line that may be a header.
 pub(in crate::import) struct Heading {
@@ -107,5 +107,5 @@ fn elapsed(text: &str) -> Option<Moment> {
     let parts: Vec<f64> =
         text.split(':').map(|part| part.replace(',', ".").parse().ok()).collect::<Option<_>>()?;
     let seconds = parts.iter().fold(0.0, |seconds, part| seconds * 60.0 + part);
-    Moment::of_count(seconds, 1_000_000_000).filter(|_| matches!(parts.len(), 2 | 3) && seconds >= 0.0)
+    Moment::of_count(seconds, SECOND).filter(|_| matches!(parts.len(), 2 | 3) && seconds >= 0.0)
 }

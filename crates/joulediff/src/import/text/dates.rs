@@ -6,6 +6,9 @@ use std::time::UNIX_EPOCH;
 use regex::{Captures, Regex};
 
 use crate::import::error::{Flaw, quoted};
+use crate::patterns::compile;
+
+pub(in crate::import) const SECOND: i64 = 1_000_000_000;
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
@@ -18,10 +21,6 @@ static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
 });
 static COMPACT: LazyLock<Regex> = LazyLock::new(|| compile(r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)(\d\d)"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| compile("[0-9]+|[a-z]+"));
-
-fn compile(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the built-in patterns are valid")
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum DateOrder {
@@ -44,7 +43,7 @@ impl Moment {
             1e18.. => 1,
             1e15.. => 1_000,
             1e12.. => 1_000_000,
-            1e9.. => 1_000_000_000,
+            1e9.. => SECOND,
             _ => unit,
         };
         // A float as large as a Unix time in seconds holds no finer than microseconds.
@@ -134,7 +133,7 @@ fn time_of_day(clock: &Captures) -> Option<i64> {
     let offset = sign * (number(clock.name("hours")) * 60 + number(clock.name("minutes")));
     let fraction: i64 = format!("{:0<9.9}", clock.get(4).map_or("", |it| it.as_str())).parse().ok()?;
     (hour < 24 && minute < 60 && second <= 60)
-        .then_some(((hour * 60 + minute - offset) * 60 + second) * 1_000_000_000 + fraction)
+        .then_some(((hour * 60 + minute - offset) * 60 + second) * SECOND + fraction)
 }
 
 #[cfg(test)]

@@ -23,6 +23,8 @@ pub(in crate::import) struct Numbers {
     stated: Option<DecimalMark>,
     /// Semicolons separate cells where commas are taken.
     has_semicolons: bool,
+    /// And commas where they are not.
+    has_commas: bool,
     of_file: Option<DecimalMark>,
     columns: HashMap<usize, Column>,
     /// Whether a point could be anything but a decimal point. If not, most cells need no second look.
@@ -40,7 +42,7 @@ impl Numbers {
     pub(in crate::import) fn new(stated: Option<DecimalMark>, separator: u8) -> Self {
         let has_semicolons = separator == b';';
         let doubts_points = has_semicolons || stated == Some(DecimalMark::Comma);
-        Self { stated, has_semicolons, doubts_points, ..Self::default() }
+        Self { stated, has_semicolons, has_commas: separator == b',', doubts_points, ..Self::default() }
     }
 
     /// Takes note of how a cell is spelled, and says whether its column's spelling is now known.
@@ -51,7 +53,8 @@ impl Numbers {
             known.has_hundreds |= text.len() == 3 && text.bytes().all(|byte| byte.is_ascii_digit());
         }
         self.of_file = self.of_file.or(known.mark);
-        self.doubts_points |= known.mark == Some(DecimalMark::Comma);
+        self.doubts_points |=
+            known.mark == Some(DecimalMark::Comma) || known.has_hundreds && !self.has_commas;
         known.mark.is_some()
     }
 
@@ -100,7 +103,7 @@ impl Numbers {
         let by_custom = match (text.contains(','), self.has_semicolons) {
             (true, true) => Some(DecimalMark::Comma).filter(|_| !has_hundreds),
             (true, false) => None,
-            (false, true) if text.contains('.') && has_hundreds => None,
+            (false, _) if text.contains('.') && has_hundreds && !self.has_commas => None,
             (false, _) => Some(DecimalMark::Point),
         };
         self.stated.or(mark).or(self.of_file).or(by_custom)
@@ -184,6 +187,7 @@ mod tests {
             (&["1.234", "987"], b',', Some(1.234)),
             (&["1,234", "2,345"], b'\t', None),
             (&["1.234", "987"], b';', None),
+            (&["1.234", "987"], b'\t', None),
         ] {
             let got = first(cells, separator);
             assert_eq!(got.clone().ok().flatten(), want, "{cells:?}");

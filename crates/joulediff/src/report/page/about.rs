@@ -107,7 +107,9 @@ pub(super) fn how_to_repeat(Subject { analysis, pictures }: Subject) -> Vec<Bloc
         [("baseline", &analysis.variants[analysis.baseline].name), ("channel", &analysis.meter.channel)];
     let [baseline, channel] = choices.map(|(flag, name)| format!("--{flag}={}", shell_words::quote(name)));
     let result = shell_words::quote(&analysis.result);
-    blocks.push(Block::Text("To draw this page again, and to get its runs as CSV:".to_owned()));
+    blocks.push(Block::Text(
+        "To draw a page for this baseline and channel, and to get its runs as CSV:".to_owned(),
+    ));
     blocks.push(Block::Code(format!(
         "joulediff report {result} {baseline} {channel} --html report.html\njoulediff export {result} runs {channel}"
     )));
@@ -120,6 +122,20 @@ fn again(arguments: &[String], seed: Option<u64>) -> String {
         arguments.split_at(arguments.iter().position(|it| it == "--").unwrap_or(arguments.len()));
     let (mut kept, mut flags) = (vec!["joulediff".to_owned()], flags.iter());
     while let Some(argument) = flags.next() {
+        // In `-io FILE`, the letters before the o are flags that stay.
+        let letters = argument
+            .strip_prefix('-')
+            .map_or("", |rest| &rest[..rest.len() - rest.trim_start_matches(['i', 'N']).len()]);
+        let argument = &match argument
+            .get(letters.len() + 1..)
+            .filter(|rest| !letters.is_empty() && rest.starts_with('o'))
+        {
+            Some(rest) => {
+                kept.push(format!("-{letters}"));
+                format!("-{rest}")
+            }
+            None => argument.clone(),
+        };
         let name = argument.split('=').next().unwrap_or_default();
         match DESTINATIONS.contains(&name) || name == "--seed" {
             true if name == argument => _ = flags.next(),
@@ -140,7 +156,8 @@ mod tests {
     #[test]
     fn the_command_is_quoted_and_freed_from_its_result() {
         let arguments =
-            shell_words::split("compare -o r.db --resume --html=p --seed 1 --rounds 3 -- 'a; b' -o").unwrap();
-        assert_eq!(again(&arguments, Some(7)), "joulediff compare --rounds 3 --seed 7 -- 'a; b' -o");
+            shell_words::split("compare -io r.db --resume --html=p --seed 1 --rounds 3 -- 'a; b' -o")
+                .unwrap();
+        assert_eq!(again(&arguments, Some(7)), "joulediff compare -i --rounds 3 --seed 7 -- 'a; b' -o");
     }
 }

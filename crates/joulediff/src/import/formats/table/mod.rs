@@ -1,22 +1,24 @@
 //! The plain table, with a row for each run or for each reading. docs/import.md lists its columns.
 
+mod shape;
+
 use std::io::BufRead;
 
-use indexmap::IndexMap;
-
+use self::shape::{Gathering, Row, Runs};
 use super::sheet::{self, Heading, Sheet};
 use crate::import::Spelling;
 use crate::import::error::{Flaw, Notes, quoted};
-use crate::import::recording::{Contents, Measure, Recording};
-use crate::import::text::{Moment, Text};
-use crate::import::track::{self, MOST_JOULES, Point, Quantity, Track};
-use crate::store::{Channel, ImportedRun, Kind, Series, Status, Units};
+use crate::import::recording::{Contents, Recording};
+use crate::import::text::{Moment, SECOND, Text};
+use crate::import::track::Quantity;
+use crate::store::{Channel, ImportedRun, Kind, Status, Units};
 
-const SECOND: i64 = 1_000_000_000;
-/// What a spreadsheet's last row may be called.
+/// What a spreadsheet may call a row that sums up others.
 const FOOTERS: [&str; 5] = ["total", "totals", "sum", "mean", "average"];
-const SHAPES: &str = "give one row a run with energy_j; or one row a reading, with time_s and either power_w or \
-                      cumulative energy_j";
+/// Other tools' words for a run that counts, and the starts of their words for one that does not.
+const GOOD: [&str; 12] =
+    ["", "ok", "0", "true", "good", "valid", "done", "pass", "passed", "success", "complete", "completed"];
+const BAD: [&str; 7] = ["fail", "err", "crash", "timeout", "abort", "kill", "false"];
 
 /// `None` if it is nothing like a header of this format, and an error if it falls short of one.
 pub(super) fn recognises(heading: &Heading) -> Option<Result<(), String>> {
@@ -40,19 +42,6 @@ pub(super) fn recognises(heading: &Heading) -> Option<Result<(), String>> {
     Some(Err(format!("the table has no column {lacks}; it has {}", quoted(&heading.keys.join(", ")))))
 }
 
-/// A run's rows.
-#[derive(Default)]
-struct Gathering {
-    recording: Recording,
-    channels: IndexMap<String, (Channel, Vec<Row>)>,
-}
-
-struct Row {
-    time: Option<Moment>,
-    value: Option<f64>,
-    line: u64,
-}
-
 struct Table<'a, R> {
     sheet: Sheet<R>,
     heading: &'a Heading,
@@ -60,7 +49,9 @@ struct Table<'a, R> {
     /// The column of energy or power.
     value: usize,
     units: Units,
-    runs: IndexMap<(String, String), Gathering>,
+    runs: Runs,
+    /// The first word in each column that means nothing to us, with its line.
+    unknown: Vec<(&'static str, String, u64)>,
 }
 
 pub(super) fn read(
@@ -74,66 +65,69 @@ pub(super) fn read(
     let mut sheet = sheet::open(text, heading, spelling, &numbers, &columns(&["time_s", "started"]))?;
     sheet.rows.joins_lines = true;
     let quantity = if heading.column("energy_j").is_some() { Quantity::Energy } else { Quantity::Watts };
-    let mut table =
-        Table { sheet, heading, quantity, value: numbers[0], units: Units::default(), runs: IndexMap::new() };
+    let (units, runs, unknown) = Default::default();
+    let mut table = Table { sheet, heading, quantity, value: numbers[0], units, runs, unknown };
+    note_ignored_columns(heading, notes);
 
-    let (mut skipped, mut decimals) = (Vec::new(), Decimals::default());
+    // The length of the shortest last cell so far, and whether the row before had all its cells.
+    let (mut skipped, mut shortest, mut was_full) = (Vec::new(), None, false);
     while table.sheet.rows.advance()? {
         let (rows, line, width) = (&table.sheet.rows, table.sheet.rows.line, heading.keys.len());
         let has_value = || table.sheet.number(table.value, "J").is_ok_and(|value| value.is_some());
-        if rows.cell(0).starts_with(b"#") && !has_value()
-            || table.text("run").eq_ignore_ascii_case("run") && rows.keys() == heading.keys
-        {
+        let (variant, run) = (table.text("variant"), table.text("run").to_lowercase());
+        if rows.cell(0).starts_with(b"#") && !has_value() || run == "run" && rows.keys() == heading.keys {
             continue;
         } else if rows.filled_width() > width {
             return Err(heading.too_wide(rows));
-        } else if rows.is_open_ended
-            && rows.width() < width
-            && !table.text("variant").is_empty()
-            && decimals.is_full
-        {
+        } else if rows.is_open_ended && rows.width() < width && !variant.is_empty() && was_full {
             notes.cut_off(line);
-        } else if table.text("run").is_empty()
+        } else if run.is_empty()
+            || FOOTERS.contains(&&*run)
             || rows.width() == 1
-            || table.text("variant").is_empty() && !has_value()
+            || variant.is_empty() && !has_value()
         {
             skipped.push(line);
         } else {
-            if decimals.fall_short(rows.cell(width - 1), rows.width() >= width) && rows.is_open_ended {
-                let what = "the last line may be cut off, as its last number has fewer decimals than the rest. It is kept";
-                notes.add("cut-off", Some(line), what, None);
+            let length = rows.cell(width - 1).len();
+            let is_read = numbers.contains(&(width - 1)) || heading.keys[width - 1] == "time_s";
+            if rows.is_open_ended && is_read && shortest.is_some_and(|shortest| length < shortest) {
+                notes.perhaps_cut_off(line);
             }
+            (shortest, was_full) = (Some(length.min(shortest.unwrap_or(length))), rows.width() >= width);
             table.add_row()?;
         }
     }
     skipped.extend(table.remove_footer());
     notes.skipped(&skipped);
-    let are_readings = table.are_readings()?;
-    let finish =
-        |run: Gathering| if are_readings { run.of_readings(quantity, notes) } else { run.of_totals(notes) };
-    Ok(Contents {
-        recordings: table.runs.into_values().map(finish).collect::<Result<_, _>>()?,
-        units: table.units,
-    })
+    for (key, word, line) in &table.unknown {
+        let (effect, help) = match *key {
+            "kind" => ("is taken to be measured", "write measured or estimated"),
+            _ => ("counts", "write ok or failed"),
+        };
+        notes.add(
+            "value-ignored",
+            Some(*line),
+            &format!("the {key} {} is not known, so the run {effect}", quoted(word)),
+            Some(help),
+        );
+    }
+    Ok(Contents { recordings: shape::recordings(table.runs, quantity, notes)?, units: table.units })
 }
 
-/// What the last cells of the rows so far have in common.
-#[derive(Default)]
-struct Decimals {
-    rows: usize,
-    /// The count of decimals, if all have the same.
-    usual: Option<usize>,
-    /// Whether the row before had all its cells.
-    is_full: bool,
-}
-
-impl Decimals {
-    fn fall_short(&mut self, cell: &[u8], is_full: bool) -> bool {
-        let count = cell.iter().rev().position(|byte| b".,".contains(byte)).unwrap_or(0);
-        let is_short = self.rows >= 5 && self.usual.is_some_and(|usual| count < usual);
-        let usual = Some(count).filter(|_| self.rows == 0 || self.usual == Some(count));
-        *self = Self { rows: self.rows + 1, usual, is_full };
-        is_short
+/// Those that were likely meant to be read.
+fn note_ignored_columns(heading: &Heading, notes: &mut Notes) {
+    let lacks = |key: &str| heading.column(key).is_none();
+    for key in &heading.keys {
+        let help = match key.split('_').next() {
+            Some("time" | "duration" | "elapsed" | "runtime" | "seconds") if lacks("time_s") => {
+                "give seconds, and call it time_s".to_owned()
+            }
+            Some("work" | "score") if !key.contains('_') && lacks(&format!("{key}_unit")) => {
+                format!("add a column {key}_unit")
+            }
+            _ => continue,
+        };
+        notes.add("value-ignored", Some(heading.line), &format!("the column {key} is not used"), Some(&help));
     }
 }
 
@@ -173,7 +167,7 @@ impl<R: BufRead> Table<'_, R> {
         let row = Row { time: self.moment("time_s")?, value: self.sheet.number(self.value, unit)?, line };
         let or = |text: String, otherwise: &str| if text.is_empty() { otherwise.to_owned() } else { text };
         let name = or(self.text("channel"), "energy");
-        let kind = Kind::from_word(&self.text("kind").to_lowercase()).unwrap_or(Kind::Measured);
+        let kind = self.kind();
         let meter = or(self.text("meter"), "table");
         let covers = "a source that the table does not describe";
         let new = || (Channel { meter, name: name.clone(), kind, covers: covers.to_owned() }, Vec::new());
@@ -198,11 +192,10 @@ impl<R: BufRead> Table<'_, R> {
             let problem = format!("{} is not a date", quoted(&self.text("started")));
             return Err(Flaw::new(problem, "write it as 2024-03-12 14:31:51, or as a Unix time").at(line));
         }
-        let status =
-            Status::from_word(&self.text("status").to_lowercase()).filter(|&status| status != Status::Ok);
+
         let run = ImportedRun {
             name: name.clone(),
-            failure: status.map(|status| (status, format!("has the status {}", status.word()))),
+            failure: self.failure(),
             repeats: self.number("window_repeats")?.map(|count| count as u32),
             cpu_ns: self.number("cpu_time_s")?.map(|seconds| (seconds * 1e9).round() as i64),
             work,
@@ -227,75 +220,33 @@ impl<R: BufRead> Table<'_, R> {
         self.runs.pop().map(|_| line)
     }
 
-    /// Whether a row is a reading. It is if most runs have several.
-    fn are_readings(&self) -> Result<bool, Flaw> {
-        let all = || {
-            self.runs.iter().flat_map(|(key, run)| run.channels.values().map(move |(_, rows)| (key, rows)))
-        };
-        let Some(((variant, run), rows)) = all().find(|(_, rows)| rows.len() > 1) else {
-            let lone = all().next().filter(|_| self.quantity == Quantity::Watts);
-            let flaw = |line| Flaw::new("each run has one power_w, which gives no energy", SHAPES).at(line);
-            return lone.map_or(Ok(false), |(_, rows)| Err(flaw(rows[0].line)));
-        };
-        // Two rows that do not start from zero or a date are more likely two totals under one name.
-        let is_series = |rows: &[Row]| {
-            let first = rows.iter().filter_map(|row| row.time).min_by_key(|time| time.nanos);
-            let starts = first.is_some_and(|first| first.nanos == 0 || first.is_date());
-            let moves = rows.iter().any(|row| row.time != rows[0].time);
-            moves && (rows.len() > 2 || starts || self.quantity == Quantity::Watts)
-        };
-        if 2 * all().filter(|(_, rows)| is_series(rows)).count() >= all().count() {
-            return Ok(true);
+    fn note_unknown(&mut self, key: &'static str, word: String) {
+        if self.unknown.iter().all(|known| known.0 != key) {
+            self.unknown.push((key, word, self.sheet.rows.line));
         }
-        let problem =
-            format!("run {} of {} is on line {} already", quoted(run), quoted(variant), rows[0].line);
-        Err(Flaw::new(problem, SHAPES).at(rows[1].line))
-    }
-}
-
-impl Gathering {
-    fn of_totals(mut self, notes: &mut Notes) -> Result<Recording, Flaw> {
-        let run = &mut self.recording.run;
-        for (channel, rows) in self.channels.into_values() {
-            let Row { time, value, line } = rows[0];
-            if time.is_some_and(|time| time.nanos < 0 || time.is_date()) {
-                let help = "give the run's length in seconds; when it began goes in a column called started";
-                return Err(Flaw::new("time_s is no length of time", help).at(line));
-            }
-            run.duration_ns = run.duration_ns.or(time.map(|time| time.nanos));
-            let outcome = match value {
-                Some(joules @ 0.0..=MOST_JOULES) => Ok((joules, Series::default())),
-                Some(joules) => {
-                    let help =
-                        "if its counter wrapped, import the readings, which are unwrapped; or empty the cell";
-                    return Err(Flaw::new(format!("no run uses {joules} J"), help).at(line));
-                }
-                None => Err("the table gives no energy".to_owned()),
-            };
-            if outcome.is_err() && run.failure.is_none() {
-                notes.add("channel-fault", Some(line), "the run has no energy", None);
-            }
-            self.recording.measures.push(Measure::new(channel, outcome));
-        }
-        Ok(self.recording)
     }
 
-    fn of_readings(mut self, quantity: Quantity, notes: &mut Notes) -> Result<Recording, Flaw> {
-        let (mut tracks, mut has_zone) = (Vec::new(), true);
-        for (channel, rows) in self.channels.into_values() {
-            let mut points = Vec::with_capacity(rows.len());
-            for Row { time, value, line } in rows {
-                let Some(value) = value else { continue };
-                let time = time.ok_or_else(|| Flaw::new("the reading has no time_s", SHAPES).at(line))?;
-                has_zone &= time.has_zone;
-                points.push(Point { time: time.nanos, value, line });
-            }
-            points.sort_by_key(|point| point.time);
-            tracks.push(Track { channel, quantity, points });
+    fn kind(&mut self) -> Kind {
+        let word = self.text("kind").to_lowercase();
+        let kind = Kind::from_word(&word)
+            .or((word.starts_with("estim") || word.starts_with("model")).then_some(Kind::Estimated));
+        if kind.is_none() && !word.is_empty() && !word.starts_with("measur") {
+            self.note_unknown("kind", word);
         }
-        let (span, measures) = track::measure(tracks, notes);
-        let dated = Some(Moment { nanos: span.start, has_zone }).filter(|start| start.is_date());
-        self.recording.run.duration_ns = Some(span.length);
-        Ok(Recording { start: self.recording.start.or(dated), measures, ..self.recording })
+        kind.unwrap_or(Kind::Measured)
+    }
+
+    /// The status and detail of a run that does not count.
+    fn failure(&mut self) -> Option<(Status, String)> {
+        let word = self.text("status").to_lowercase();
+        if GOOD.contains(&&*word) {
+            return None;
+        }
+        let status = Status::from_word(&word)
+            .or(BAD.iter().any(|start| word.starts_with(start)).then_some(Status::Failed));
+        if status.is_none() {
+            self.note_unknown("status", word);
+        }
+        status.map(|status| (status, format!("has the status {}", status.word())))
     }
 }

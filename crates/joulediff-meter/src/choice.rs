@@ -3,14 +3,10 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::{Meter, MeterError, PowerModel, Processor, powercap};
+use crate::sensors::{KINDS, PROCESSOR_KINDS};
+use crate::{Meter, MeterError, PowerModel, Processor, SensorRequest};
 
-type Open = fn(&Path) -> Result<Box<dyn Meter>, MeterError>;
-
-/// Every sensor, best first.
-const SENSORS: [(&str, Open); 1] = [(powercap::NAME, powercap::open)];
-
-/// Which source of energy figures is wanted. It parses from `auto`, `estimate` or a sensor's name.
+/// Which source of energy figures is wanted. It parses from `auto`, `estimate` or a [`SensorRequest`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Request {
@@ -30,8 +26,8 @@ impl FromStr for Request {
         match name {
             "auto" => Ok(Self::Automatic),
             PowerModel::NAME => Ok(Self::Estimate),
-            "rapl" => Ok(Self::Sensor(powercap::NAME.to_owned())),
-            _ => opener(name).map(|_| Self::Sensor(name.to_owned())),
+            "rapl" => Ok(Self::Sensor("powercap".to_owned())),
+            _ => name.parse::<SensorRequest>().map(|_| Self::Sensor(name.to_owned())),
         }
     }
 }
@@ -68,9 +64,15 @@ pub fn choose(request: &Request, sysfs: &Path) -> Result<Choice, MeterError> {
     let mut passed_over = Vec::new();
     let sensor = match request {
         Request::Estimate => None,
-        Request::Sensor(name) => Some(opener(name)?(sysfs)?),
-        Request::Automatic => SENSORS.into_iter().find_map(|(name, open)| {
-            open(sysfs).map_err(|error| passed_over.push(PassedOver { name, error })).ok()
+        Request::Sensor(text) => Some(text.parse::<SensorRequest>()?.open(sysfs)?),
+        Request::Automatic => processor_sensors().into_iter().find_map(|sensor| match sensor.open(sysfs) {
+            Ok(meter) => Some(meter),
+            // That the first is absent speaks for the rest.
+            Err(error) if error.is_absence() && !passed_over.is_empty() => None,
+            Err(error) => {
+                passed_over.push(PassedOver { name: sensor.kind, error });
+                None
+            }
         }),
     };
     let source = match sensor {
@@ -80,9 +82,15 @@ pub fn choose(request: &Request, sysfs: &Path) -> Result<Choice, MeterError> {
     Ok(Choice { source, passed_over })
 }
 
-fn opener(name: &str) -> Result<Open, MeterError> {
-    SENSORS.into_iter().find(|(known, _)| *known == name).map(|(_, open)| open).ok_or_else(|| {
-        let sensors = SENSORS.map(|(known, _)| known).join(", ");
-        MeterError::Unknown { name: name.to_owned(), known: format!("auto, {sensors}, {}", PowerModel::NAME) }
-    })
+/// The ways to the processor's own counters, best first. [`Request::Automatic`] tries only these, since other
+/// sensors are too slow for a short run, or see only a GPU.
+pub fn processor_sensors() -> Vec<SensorRequest> {
+    let mut all = local_sensors();
+    all.truncate(PROCESSOR_KINDS);
+    all
+}
+
+/// Those, and every other sensor that can be looked for on this machine without being told where it is.
+pub fn local_sensors() -> Vec<SensorRequest> {
+    KINDS.iter().filter(|kind| kind.target.is_none()).filter_map(|kind| kind.name.parse().ok()).collect()
 }

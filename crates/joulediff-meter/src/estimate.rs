@@ -33,6 +33,11 @@ impl PowerModel {
     /// The name by which the estimate is asked for.
     pub const NAME: &str = "estimate";
 
+    /// With figures of one's own, as from a calibration.
+    pub fn new(family: impl Into<String>, idle: Watts, full: Watts) -> Self {
+        Self { family: family.into(), idle, full }
+    }
+
     /// The published figures for `processor`'s family, or a default.
     pub fn for_processor(processor: &Processor) -> Self {
         let Processor { vendor, family, model, stepping, .. } = processor;

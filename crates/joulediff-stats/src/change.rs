@@ -19,6 +19,13 @@ pub enum Verdict {
     Undecided,
 }
 
+impl Verdict {
+    /// What `interval` says of a change, where those smaller than `margin` (0.01 for 1%) do not matter.
+    pub fn of(interval: Option<Interval>, margin: f64) -> Self {
+        judge(interval, margin)
+    }
+}
+
 /// A variant's change against its baseline, from paired rounds. 0.24 means 24% more.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Change {

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{Builder, NamedTempFile};
 
+use crate::machine::Invoker;
+
 /// How the names of unfinished files start.
 const DRAFT: &str = ".joulediff-";
 
@@ -18,13 +20,24 @@ pub(crate) fn target(path: &Path) -> io::Result<PathBuf> {
 /// The folder of a [`target`], made if need be.
 fn folder_of(target: &Path) -> io::Result<&Path> {
     let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
-    fs::create_dir_all(folder).map(|()| folder)
+    create_folders(folder).map(|()| folder)
+}
+
+/// Makes a folder and those above it. Like all that we write for the user, they are the user's even under sudo.
+pub(crate) fn create_folders(folder: &Path) -> io::Result<()> {
+    let new: Vec<&Path> =
+        folder.ancestors().take_while(|it| !it.as_os_str().is_empty() && !it.exists()).collect();
+    fs::create_dir_all(folder).map(|()| new.into_iter().for_each(Invoker::hand_over))
 }
 
 /// A hidden file beside a [`target`], to be renamed to it. It is removed if it is dropped.
 pub(crate) fn draft_of(target: &Path) -> io::Result<NamedTempFile> {
     let permissions = fs::metadata(target).map_or(Permissions::from_mode(0o666), |old| old.permissions());
-    Builder::new().prefix(DRAFT).permissions(permissions).tempfile_in(folder_of(target)?)
+    Builder::new()
+        .prefix(DRAFT)
+        .permissions(permissions)
+        .tempfile_in(folder_of(target)?)
+        .inspect(|draft| Invoker::hand_over(draft.path()))
 }
 
 /// Puts at `path` what `fill` writes, or leaves it as it was. A device or a pipe is written to directly.
@@ -55,6 +68,7 @@ pub(crate) fn create_folder<E: From<io::Error>>(
         .prefix(DRAFT)
         .permissions(Permissions::from_mode(0o777))
         .tempdir_in(folder_of(&target)?)?;
+    Invoker::hand_over(draft.path());
     fill(draft.path())?;
     Ok(fs::rename(draft.path(), target)?)
 }

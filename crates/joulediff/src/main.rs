@@ -11,12 +11,14 @@
 //! ```
 
 mod analysis;
+mod calibration;
 mod cli;
 mod experiment;
 mod export;
 mod files;
 mod import;
 mod interrupt;
+mod machine;
 mod patterns;
 mod place;
 mod report;

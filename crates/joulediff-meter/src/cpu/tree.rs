@@ -13,6 +13,7 @@ use super::CpuClock;
 /// it waited for. The root must be a subreaper, or orphans leave the tree. It moves in ticks of 10 ms.
 pub struct TreeClock {
     root: u32,
+    counts_root: bool,
     /// The `stat` files of the root and then its descendants, kept open because finding them is the costly part.
     members: Vec<File>,
     /// `/proc/loadavg` ends in the pid given out last. While that stays the same, the tree has not grown.
@@ -25,7 +26,19 @@ impl TreeClock {
     /// The clock of everything below process `root`, but not of `root` itself.
     pub fn below(root: u32) -> Self {
         let loadavg = File::open("/proc/loadavg").ok();
-        Self { root, members: Vec::new(), loadavg, last_pid: None, highest: Duration::ZERO }
+        Self {
+            root,
+            counts_root: false,
+            members: Vec::new(),
+            loadavg,
+            last_pid: None,
+            highest: Duration::ZERO,
+        }
+    }
+
+    /// The clock of process `root` and everything below it, for one that was not started for the purpose.
+    pub fn including(root: u32) -> Self {
+        Self { counts_root: true, ..Self::below(root) }
     }
 }
 
@@ -46,7 +59,9 @@ impl CpuClock for TreeClock {
         // rather than counted twice.
         let root = Stat::read(&self.members[0]).ok_or(io::ErrorKind::NotFound)?;
         let below = self.members[1..].iter().filter_map(Stat::read);
-        let ticks = root.reaped_ticks + below.map(|stat| stat.own_ticks + stat.reaped_ticks).sum::<u64>();
+        let own = if self.counts_root { root.own_ticks } else { 0 };
+        let ticks =
+            own + root.reaped_ticks + below.map(|stat| stat.own_ticks + stat.reaped_ticks).sum::<u64>();
         let time = Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32;
         self.highest = self.highest.max(time);
         Ok(self.highest)

@@ -28,7 +28,7 @@ pub(crate) fn function_energies(
     channel: usize,
     timeline: Option<&Timeline>,
 ) -> Result<Vec<FunctionEnergy>, StoreError> {
-    let sampled = Sampled::read(store, &[run], channel, Scale { work: None }, timeline)?;
+    let sampled = Sampled::read(store, &[run], channel, Scale::default(), timeline)?;
     let Some(SampledRun { mut bill, phases, .. }) = sampled.and_then(|it| it.runs.into_values().next())
     else {
         return Ok(Vec::new());

@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 
-use super::model::{Analysis, Comparison, Variant};
+use super::model::{Analysis, Comparison, Spread, Variant};
 use crate::store::Kind;
 
 const JOULES_IN_KWH: f64 = 3.6e6;
@@ -74,10 +74,13 @@ impl Amount {
 pub(super) fn of(analysis: &Analysis, assumptions: &Assumptions) -> Footprint {
     let variants: Vec<PerUnit> =
         analysis.variants.iter().map(|variant| per_unit(variant, assumptions)).collect();
+    // What the changes are shares of, which may be the energy above idle.
+    let compared = Spread::of(analysis.variants[analysis.baseline].samples.iter().map(|it| it.energy_j))
+        .map(|it| it.mean);
     let yearly = |(variant, comparison): (usize, &Comparison)| {
         let (baseline, units) = (&variants[analysis.baseline], assumptions.units_per_year?);
         let change = Amount { delta: comparison.outcome.change?, interval: comparison.outcome.interval };
-        let energy_kwh = change.times(baseline.energy_kwh? * units);
+        let energy_kwh = change.times(compared? / JOULES_IN_KWH * assumptions.pue * units);
         Some(Yearly {
             variant: comparison.variant.clone(),
             energy_kwh,
@@ -119,7 +122,7 @@ fn per_unit(variant: &Variant, given: &Assumptions) -> PerUnit {
 
 fn boundary(Analysis { meter, method, variants, .. }: &Analysis, given: &Assumptions) -> String {
     let mut parts = vec![match meter.kind {
-        Kind::Measured => {
+        Kind::Measured | Kind::Apportioned => {
             format!("The energy is that of channel {} ({}), and of nothing else", meter.channel, meter.covers)
         }
         Kind::Estimated => {

@@ -6,6 +6,7 @@ mod doubts;
 mod explain;
 pub(crate) mod footprint;
 mod functions;
+mod idle;
 pub(crate) mod model;
 pub(crate) mod pairs;
 pub(crate) mod phases;
@@ -19,14 +20,17 @@ mod warnings;
 
 use self::explain::Sampled;
 pub(crate) use self::explain::function_energies;
+pub(crate) use self::idle::IdlePower;
 use self::model::{Analysis, ChannelChange, Comparison, Flame, JSON_FORMAT, Pictures, Spread};
 use self::pairs::{ALPHA, Pairing, Scale, Standard, counts};
 pub(crate) use self::proof::samples_in_replacement;
 pub(crate) use self::stacks::Stacks;
 pub(crate) use self::statistics::MOST_PAIRED;
-use self::subject::Subject;
+use self::subject::{Subject, Surroundings};
 pub(crate) use self::timeline::Timeline;
-use crate::store::{Header, ImageRecord, Phasing, Purpose, RunSummary, Store, StoreError};
+use crate::store::{
+    CELSIUS, Header, ImageRecord, MEGAHERTZ, Phasing, Purpose, RunSummary, Store, StoreError, Warning,
+};
 use crate::words::listed_up_to;
 
 /// The page draws this many variants one by one. Its tables have them all.
@@ -41,6 +45,8 @@ pub(crate) struct Question {
     pub(crate) channel: Option<String>,
     /// In place of the experiment's own.
     pub(crate) phases: Option<Option<Phasing>>,
+    pub(crate) above_idle: Option<bool>,
+    pub(crate) idle_w: Option<f64>,
     pub(crate) footprint: Option<footprint::Assumptions>,
     /// Whether to gather what only the page shows.
     pub(crate) pictures: bool,
@@ -51,6 +57,9 @@ pub(crate) enum AnalysisError {
     #[error("there is no {what} called `{name}`")]
     #[diagnostic(help("choose one of: {known}"))]
     Unknown { what: &'static str, name: String, known: String },
+    #[error("the idle power of channel {0} is not known")]
+    #[diagnostic(help("give it with --idle-power WATTS"))]
+    NoIdle(String),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Store(#[from] StoreError),
@@ -65,6 +74,8 @@ struct Inquiry<'a> {
     runs: &'a [RunSummary],
     standard: Standard,
     scale: Scale,
+    idle: Option<IdlePower>,
+    above_idle: bool,
 }
 
 pub(crate) fn analyse(store: &Store, question: &Question) -> Result<Analysis, AnalysisError> {
@@ -74,10 +85,21 @@ pub(crate) fn analyse(store: &Store, question: &Question) -> Result<Analysis, An
     let runs = store.runs(channel, 0)?;
     let baseline_runs =
         runs.iter().filter(|run| run.slot.variant == baseline && counts(run, Purpose::Verdict));
-    let scale = Scale { work: Spread::of(baseline_runs.filter_map(|run| run.work)).map(|work| work.mean) };
+    let stated = question.idle_w.or(header.design.idle_w.filter(|_| channel == 0));
+    let idle = IdlePower::of(store, channel, header.channels[channel].kind, stated)?;
+    let above_idle = match question.above_idle {
+        Some(true) if idle.is_none() => {
+            return Err(AnalysisError::NoIdle(header.channels[channel].name.clone()));
+        }
+        wanted => wanted.unwrap_or(header.design.above_idle) && idle.is_some(),
+    };
+    // The estimate has a channel of its own for what is above idle.
+    let idle = idle.filter(|idle| above_idle || idle.source != "modelled");
+    let work = Spread::of(baseline_runs.filter_map(|run| run.work)).map(|work| work.mean);
+    let scale = Scale { work, idle_w: idle.filter(|_| above_idle).map_or(0.0, |idle| idle.power_w) };
     let standard =
         Standard { pairing: Pairing::of(&header, &runs), alpha: ALPHA, margin: header.design.margin };
-    Ok(Inquiry { store, header: &header, channel, baseline, runs: &runs, standard, scale }
+    Ok(Inquiry { store, header: &header, channel, baseline, runs: &runs, standard, scale, idle, above_idle }
         .answer(question)?)
 }
 
@@ -113,10 +135,25 @@ impl<'a> Inquiry<'a> {
         let timeline = Timeline::read(store, header, runs, self.channel, phasing, &mut warnings)?;
         let subjects = self.subjects(timeline.as_ref())?;
         let images = store.images()?;
+        let around = Surroundings {
+            margin: design.margin,
+            idle_w: self.idle.map(|idle| idle.power_w),
+            score_is_cost: design.units.score_is_cost,
+            celsius: store.condition(CELSIUS)?,
+            megahertz: store.condition(MEGAHERTZ)?,
+        };
+        warnings.extend(self.idle.and_then(|idle| idle.drift()));
+        if design.above_idle && question.above_idle.is_none() && !self.above_idle {
+            warnings.push(Warning::new(
+                "no-idle",
+                "Idle power is not known on this channel, so the verdict is on the total.",
+            ));
+        }
+        let comparisons = self.comparisons(&subjects, &mut warnings)?;
         let summary = |(index, subject): (usize, &Subject)| {
             let images: Vec<ImageRecord> =
                 images.iter().filter(|image| image.variant == index).cloned().collect();
-            subject.summary(images, design.margin)
+            subject.summary(images, &around)
         };
         let mut analysis = Analysis {
             format: JSON_FORMAT,
@@ -135,16 +172,18 @@ impl<'a> Inquiry<'a> {
                 margin: design.margin,
                 together: design.together,
                 imported: design.imported.is_some(),
+                above_idle: self.above_idle,
                 is_paired: self.standard.pairing != Pairing::None,
                 seed: design.seed,
                 work_unit: design.units.work.clone(),
                 score_unit: design.units.score.clone(),
                 phases: timeline.map(|timeline| timeline.method),
             },
+            idle: self.idle,
             machine: header.machine.clone(),
             baseline: self.baseline,
             variants: subjects.iter().enumerate().map(summary).collect(),
-            comparisons: self.comparisons(&subjects)?,
+            comparisons,
             pairs: statistics::all_pairs(&subjects, self.baseline, self.standard),
             tests: statistics::of_all(&subjects),
             footprint: None,
@@ -165,20 +204,24 @@ impl<'a> Inquiry<'a> {
 
     fn subjects(&self, timeline: Option<&Timeline>) -> Result<Vec<Subject<'a>>, StoreError> {
         let Self { store, header, channel, scale, .. } = *self;
+        let above = |idle_w| self.standard.pairing.energies(self.runs, header.variants.len(), idle_w);
+        let ends = self.idle.filter(|_| self.above_idle).and_then(|idle| idle.interval);
+        let extremes: Vec<_> = ends.into_iter().flatten().map(above).collect();
         let subject = |(index, energies): (usize, _)| {
             let runs: Vec<&RunSummary> = self.runs.iter().filter(|run| run.slot.variant == index).collect();
             let sampled = Sampled::read(store, &runs, channel, scale, timeline)?;
             let phased =
                 timeline.map(|it| it.of_variant(store, &runs, channel, scale)).transpose()?.flatten();
-            Ok(Subject { name: &header.variants[index], runs, energies, sampled, phased })
+            Ok(Subject {
+                name: &header.variants[index],
+                runs,
+                energies,
+                extremes: extremes.iter().map(|all| all[index].clone()).collect(),
+                sampled,
+                phased,
+            })
         };
-        self.standard
-            .pairing
-            .energies(self.runs, header.variants.len())
-            .into_iter()
-            .enumerate()
-            .map(subject)
-            .collect()
+        above(scale.idle_w).into_iter().enumerate().map(subject).collect()
     }
 
     /// The variants other than the baseline.
@@ -186,7 +229,12 @@ impl<'a> Inquiry<'a> {
         (0..self.header.variants.len()).filter(|&index| index != self.baseline)
     }
 
-    fn comparisons(&self, subjects: &[Subject]) -> Result<Vec<Comparison>, StoreError> {
+    /// Also tells of runs that another meter has no figure for.
+    fn comparisons(
+        &self,
+        subjects: &[Subject],
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Vec<Comparison>, StoreError> {
         let Self { store, header, baseline, .. } = *self;
         let standard = self.standard.shared_by(subjects.len() - 1);
         let compare = |index: usize| {
@@ -200,9 +248,20 @@ impl<'a> Inquiry<'a> {
             })
         };
         let mut comparisons = self.others().map(compare).collect::<Result<Vec<_>, StoreError>>()?;
+        let mut told = Vec::new();
         let channels = header.channels.iter().zip(store.on_every_channel(self.runs, header.channels.len())?);
-        for (_, (about, runs)) in channels.enumerate().filter(|it| it.0 != self.channel) {
-            let energies = standard.pairing.energies(&runs, subjects.len());
+        for (channel, (about, runs)) in channels.enumerate().filter(|it| it.0 != self.channel) {
+            if header.design.imported.is_none()
+                && !told.contains(&&about.meter)
+                && let Some(warning) = warnings::about_channel(about, &runs)
+            {
+                told.push(&about.meter);
+                warnings.push(warning);
+            }
+            let idle =
+                self.above_idle.then(|| IdlePower::of(store, channel, about.kind, None)).transpose()?;
+            let Some(idle_w) = idle.map_or(Some(0.0), |idle| idle.map(|idle| idle.power_w)) else { continue };
+            let energies = standard.pairing.energies(&runs, subjects.len(), idle_w);
             for (index, comparison) in self.others().zip(&mut comparisons) {
                 let outcome = standard.judge(&energies[baseline], &energies[index]);
                 let disagrees = doubts::disagree(comparison.outcome, outcome);

@@ -19,10 +19,15 @@ pub(crate) fn counts(run: &RunSummary, purpose: Purpose) -> bool {
     run.slot.purpose == purpose && run.status == Status::Ok && run.energy_j.is_some()
 }
 
-/// What verdicts compare: energy, per unit of work if that is known. A window in which the meter did not move has
-/// no ratio to any other.
-pub(super) fn per_unit(run: &RunSummary) -> Option<f64> {
-    Some(run.energy_j? / run.work.unwrap_or(1.0)).filter(|&energy| energy > 0.0)
+/// What verdicts compare: energy above `idle_w`, per unit of work if that is known.
+fn compared(run: &RunSummary, idle_w: f64) -> Option<f64> {
+    let idle_j = if idle_w == 0.0 { 0.0 } else { idle_w * run.time_s? };
+    Some((run.energy_j? - idle_j) / run.work.unwrap_or(1.0))
+}
+
+/// The same, for a ratio within a round. A window in which the meter did not move has none to any other.
+pub(super) fn per_unit(run: &RunSummary, idle_w: f64) -> Option<f64> {
+    compared(run, idle_w).filter(|&energy| energy > 0.0)
 }
 
 /// How runs are compared, which follows from how they were made.
@@ -61,10 +66,10 @@ impl Pairing {
     }
 
     /// Each variant's figures for the verdict. A mean, unlike a logarithm, has room for a run of no energy.
-    pub(super) fn energies(self, runs: &[RunSummary], variants: usize) -> Vec<ByRound<f64>> {
+    pub(super) fn energies(self, runs: &[RunSummary], variants: usize, idle_w: f64) -> Vec<ByRound<f64>> {
         match self {
-            Self::Rounds(_) => by_round(runs, variants),
-            _ => gather(runs, variants, |run| per_unit(run).or(Some(0.0))),
+            Self::Rounds(_) => by_round(runs, variants, idle_w),
+            _ => gather(runs, variants, |run| compared(run, idle_w)),
         }
     }
 
@@ -103,11 +108,11 @@ impl Standard {
     }
 
     pub(super) fn judge(self, baseline: &ByRound<f64>, variant: &ByRound<f64>) -> Outcome {
-        let Self { pairing, alpha, margin } = self;
-        let of_means = |change: MeanChange| (change.estimate, change.interval, change.verdict(margin));
+        let Self { pairing, alpha, .. } = self;
+        let of_means = |change: MeanChange| (change.estimate, change.interval);
         let found = match pairing {
             Pairing::Rounds(method) => Change::of_pairs(paired(baseline, variant), method, alpha)
-                .map(|change| (change.estimate(), change.interval(), change.verdict(margin))),
+                .map(|change| (change.estimate(), change.interval())),
             Pairing::ImportedRounds => {
                 MeanChange::of_pairs(&paired(baseline, variant).collect::<Vec<_>>(), alpha).map(of_means)
             }
@@ -117,17 +122,20 @@ impl Standard {
                 MeanChange::of_samples(&baseline, &variant, alpha).map(of_means)
             }
         };
-        let verdict = match found.map(|found| found.2) {
-            Some(stats::Verdict::More) => Verdict::More,
-            Some(stats::Verdict::Less) => Verdict::Less,
-            Some(stats::Verdict::Same) => Verdict::Same,
-            Some(stats::Verdict::Undecided) | None => Verdict::Undecided,
+        self.outcome(found.map(|found| found.0), found.and_then(|found| found.1).map(ends))
+    }
+
+    pub(super) fn outcome(self, change: Option<f64>, interval: Option<[f64; 2]>) -> Outcome {
+        let verdict = match stats::Verdict::of(
+            interval.map(|[low, high]| stats::Interval { low, high }),
+            self.margin,
+        ) {
+            stats::Verdict::More => Verdict::More,
+            stats::Verdict::Less => Verdict::Less,
+            stats::Verdict::Same => Verdict::Same,
+            stats::Verdict::Undecided => Verdict::Undecided,
         };
-        Outcome {
-            change: found.map(|found| found.0),
-            interval: found.and_then(|found| found.1).map(ends),
-            verdict,
-        }
+        Outcome { change, interval, verdict }
     }
 
     /// About how many more of our own rounds would give a verdict, if there is none yet.
@@ -139,11 +147,15 @@ impl Standard {
 }
 
 /// Each variant's figures for the verdict on our own rounds.
-pub(crate) fn by_round(runs: &[RunSummary], variants: usize) -> Vec<ByRound<f64>> {
-    gather(runs, variants, per_unit)
+pub(crate) fn by_round(runs: &[RunSummary], variants: usize, idle_w: f64) -> Vec<ByRound<f64>> {
+    gather(runs, variants, |run| per_unit(run, idle_w))
 }
 
-fn gather(runs: &[RunSummary], variants: usize, figure: fn(&RunSummary) -> Option<f64>) -> Vec<ByRound<f64>> {
+fn gather(
+    runs: &[RunSummary],
+    variants: usize,
+    figure: impl Fn(&RunSummary) -> Option<f64>,
+) -> Vec<ByRound<f64>> {
     let mut energies = vec![ByRound::new(); variants];
     for run in runs.iter().filter(|run| counts(run, Purpose::Verdict)) {
         if let (Some(rounds), Some(energy)) = (energies.get_mut(run.slot.variant), figure(run)) {
@@ -154,9 +166,11 @@ fn gather(runs: &[RunSummary], variants: usize, figure: fn(&RunSummary) -> Optio
 }
 
 /// Brings runs that did different amounts of work to one amount, so that their joules can be subtracted.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Scale {
     pub(super) work: Option<f64>,
+    /// The power that the verdict leaves out.
+    pub(super) idle_w: f64,
 }
 
 impl Scale {

@@ -39,7 +39,7 @@ pub(super) fn between(
         let own = runs
             .iter()
             .filter(|run| run.slot.proof == Some(id) && run.slot.variant == variant && counts(run, purpose));
-        own.filter_map(|run| Some((run.slot.round, per_unit(run)?))).collect()
+        own.filter_map(|run| Some((run.slot.round, per_unit(run, 0.0)?))).collect()
     };
     let lighter = arm(Purpose::Proof, record.lighter);
     let others =

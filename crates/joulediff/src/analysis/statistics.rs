@@ -87,8 +87,7 @@ pub(super) fn all_pairs(subjects: &[Subject], baseline: usize, standard: Standar
     let mut pairs = Vec::new();
     for (index, first) in order.iter().enumerate() {
         for second in &order[index + 1..] {
-            let (outcome, tests) =
-                (standard.judge(&first.energies, &second.energies), of_two(first, second, standard.pairing));
+            let (outcome, tests) = (second.judged(first, standard), of_two(first, second, standard.pairing));
             pairs.push(Pair {
                 baseline: first.name.to_owned(),
                 variant: second.name.to_owned(),

@@ -1,9 +1,11 @@
 //! One variant with all its runs: its own figures, and those against another.
 
+use std::collections::HashMap;
+
 use joulediff_stats::Summary;
 
 use super::explain::Sampled;
-use super::model::{Comparison, Sample, Split, Spread, Variant, Verdict};
+use super::model::{Comparison, Outcome, Sample, Split, Spread, Variant, Verdict};
 use super::pairs::{ByRound, Pairing, Scale, Standard, counts};
 use super::statistics;
 use super::timeline::Phased;
@@ -14,8 +16,20 @@ pub(super) struct Subject<'a> {
     pub(super) runs: Vec<&'a RunSummary>,
     /// What the verdict compares.
     pub(super) energies: ByRound<f64>,
+    /// The same at each end of the interval for idle power, if the verdict is above that.
+    pub(super) extremes: Vec<ByRound<f64>>,
     pub(super) sampled: Option<Sampled>,
     pub(super) phased: Option<Phased>,
+}
+
+/// What a variant's figures depend on besides its runs.
+pub(super) struct Surroundings {
+    pub(super) margin: f64,
+    pub(super) idle_w: Option<f64>,
+    pub(super) score_is_cost: bool,
+    /// By run id.
+    pub(super) celsius: HashMap<i64, f64>,
+    pub(super) megahertz: HashMap<i64, f64>,
 }
 
 impl Subject<'_> {
@@ -41,16 +55,20 @@ impl Subject<'_> {
         self.compared().into_iter().map(time).collect()
     }
 
-    fn spread(&self, figure: fn(&RunSummary) -> Option<f64>) -> Option<Spread> {
+    fn spread(&self, figure: impl Fn(&RunSummary) -> Option<f64>) -> Option<Spread> {
         Spread::of(self.counted().filter_map(figure))
     }
 
-    pub(super) fn summary(&self, images: Vec<ImageRecord>, margin: f64) -> Variant {
+    pub(super) fn summary(&self, images: Vec<ImageRecord>, around: &Surroundings) -> Variant {
         let runs = self.counted().count();
         let timed = |figure: fn(&RunSummary) -> Option<f64>| {
             self.counted().filter(|run| run.time_s.is_some()).filter_map(figure).sum::<f64>()
         };
-        let samples: Vec<Sample> = statistics::samples(self, margin);
+        let samples: Vec<Sample> = statistics::samples(self, around.margin);
+        let above_idle = |run: &RunSummary| Some(run.energy_j? - around.idle_w? * run.time_s?);
+        let score = |run: &RunSummary| run.score.filter(|_| !around.score_is_cost);
+        // Demirkol 2018, equation 1. A run at or below idle would give any number at all.
+        let is_above_idle = self.counted().all(|run| above_idle(run).is_some_and(|joules| joules > 0.0));
         let starts = || self.counted().filter_map(|run| run.started_ms);
         let ends =
             self.counted().filter_map(|run| Some(run.started_ms?.saturating_add(run.window_ns / 1_000_000)));
@@ -69,7 +87,14 @@ impl Subject<'_> {
             work: self.spread(|run| run.work),
             energy_per_work_j: self.spread(|run| Some(run.energy_j? / run.work?)),
             score: self.spread(|run| run.score),
-            score_per_watt: self.spread(|run| Some(run.score? * run.time_s? / run.energy_j?)),
+            score_per_watt: self.spread(|run| Some(score(run)? * run.time_s? / run.energy_j?)),
+            above_idle_j: self.spread(above_idle),
+            above_idle_per_work_j: self.spread(|run| Some(above_idle(run)? / run.work?)),
+            score_per_watt_above_idle: self
+                .spread(|run| Some(score(run)? * run.time_s? / above_idle(run)?))
+                .filter(|_| is_above_idle),
+            temperature_c: self.spread(|run| around.celsius.get(&run.id).copied()),
+            frequency_mhz: self.spread(|run| around.megahertz.get(&run.id).copied()),
             phases: self.phased.as_ref().map(|phased| phased.means.clone()),
             images,
             statistics: statistics::of_variant(self),
@@ -78,9 +103,21 @@ impl Subject<'_> {
         }
     }
 
+    /// The interval is widened to hold for any idle power within that one's own.
+    pub(super) fn judged(&self, baseline: &Self, standard: Standard) -> Outcome {
+        let Outcome { change, interval, .. } = standard.judge(&baseline.energies, &self.energies);
+        let widen = |interval: Option<[f64; 2]>, (theirs, ours): (&ByRound<f64>, &ByRound<f64>)| {
+            let keeps_all = theirs.len() == baseline.energies.len() && ours.len() == self.energies.len();
+            let ([low, high], other) =
+                (interval?, standard.judge(theirs, ours).interval.filter(|_| keeps_all)?);
+            Some([low.min(other[0]), high.max(other[1])])
+        };
+        standard.outcome(change, baseline.extremes.iter().zip(&self.extremes).fold(interval, widen))
+    }
+
     /// Without its proof, its split and its other channels.
     pub(super) fn against(&self, baseline: &Self, standard: Standard) -> Comparison {
-        let outcome = standard.judge(&baseline.energies, &self.energies);
+        let outcome = self.judged(baseline, standard);
         let direction = match outcome.verdict {
             Verdict::More => Some(1.0),
             Verdict::Less => Some(-1.0),

@@ -180,7 +180,10 @@ impl Timeline {
             }
             interval_s +=
                 run.window_ns as f64 / 1e9 / series.points().len().saturating_sub(1).max(1) as f64 / count;
-            rounds.insert(run.slot.round, energies.iter().map(|energy| energy * scale.of(run)).collect());
+            let compared = |(energy, phase): (&f64, &[i64])| {
+                (energy - scale.idle_w * (phase[1] - phase[0]) as f64 / 1e9) * scale.of(run)
+            };
+            rounds.insert(run.slot.round, energies.iter().zip(cuts.windows(2)).map(compared).collect());
         }
         let shortest = READINGS_TO_RESOLVE * self.stamp_step_s.max(interval_s);
         means.iter_mut().for_each(|phase| phase.resolved = phase.time_s >= shortest);

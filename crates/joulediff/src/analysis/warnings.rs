@@ -7,7 +7,7 @@ use joulediff_stats::Summary;
 use super::model::{Comparison, Verdict};
 use super::pairs::counts;
 use super::subject::Subject;
-use crate::store::{Channel, Design, Kind, Purpose, Status, Warning};
+use crate::store::{Channel, Design, Kind, Purpose, RunSummary, Status, Warning};
 
 /// A share of lost samples that could change a ranking.
 const MANY_LOST: f64 = 0.01;
@@ -46,6 +46,17 @@ pub(super) fn about_variant(subject: &Subject, design: &Design) -> Vec<Warning> 
         let message = format!("The channel did not move in some runs of `{name}`. {effect}.");
         warnings.push(Warning::new("zero-energy", message));
     }
+    let lost =
+        energies.iter().filter(|&&energy| energy != 0.0).count().saturating_sub(subject.energies.len());
+    if lost > 0 {
+        let message = format!(
+            "{} of `{name}` cannot be shown to lie above idle, and cannot be compared.",
+            crate::words::count(lost, "run")
+        );
+        warnings.push(
+            Warning::new("not-above-idle", message).with_help("choose a narrower channel, or compare totals"),
+        );
+    }
     if design.imported.is_none() && design.warmup == 0 && first_stands_out(&energies) {
         let message = format!(
             "The first run of `{name}` used far more energy than the rest, as it does when caches are cold."
@@ -54,6 +65,17 @@ pub(super) fn about_variant(subject: &Subject, design: &Design) -> Vec<Warning> 
     }
     warnings.extend(about_sampling(subject));
     warnings
+}
+
+/// For a channel other than the one in use, with `runs` as they are on it.
+pub(super) fn about_channel(channel: &Channel, runs: &[RunSummary]) -> Option<Warning> {
+    let mut faults = runs.iter().filter(|run| run.status == Status::Ok).filter_map(|run| run.fault.as_ref());
+    let first = faults.next()?;
+    let runs = crate::words::count(1 + faults.count(), "run");
+    Some(Warning::new(
+        "channel-fault",
+        format!("On channel {}, {runs} cannot be used: {first}.", channel.name),
+    ))
 }
 
 fn first_stands_out(energies: &[f64]) -> bool {

@@ -79,7 +79,7 @@ impl Export {
                 outcome => ending(outcome, Path::new("standard output")),
             };
         };
-        self.check_free(path, write.is_none())?;
+        check_free(path, write.is_none(), self.overwrite)?;
         // A signal becomes an error in writing, so that the unfinished file is removed.
         let interrupt = Interrupt::install().into_diagnostic()?;
         let go_on = || if interrupt.is_pending() { Err(io::Error::other("interrupted")) } else { Ok(()) };
@@ -91,19 +91,20 @@ impl Export {
             .check()
             .map_or_else(|Interrupted(signal)| Ok(Ending::Signalled(signal)), |()| ending(outcome, path))
     }
+}
 
-    fn check_free(&self, path: &Path, is_folder: bool) -> miette::Result<()> {
-        let Ok(found) = fs::metadata(path) else { return Ok(()) };
-        let help = match is_folder {
-            true if fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) => return Ok(()),
-            true => "name a new or empty folder",
-            false if files::is_database(path) => "it holds a result; choose another --out",
-            false if found.is_dir() => "name a file",
-            false if self.overwrite || !found.is_file() || found.len() == 0 => return Ok(()),
-            false => "replace it with --overwrite, or choose another --out",
-        };
-        Err(miette!(help = help, "{} exists already", path.display()))
-    }
+/// An error if writing there would replace something unasked.
+pub(super) fn check_free(path: &Path, is_folder: bool, overwrite: bool) -> miette::Result<()> {
+    let Ok(found) = fs::metadata(path) else { return Ok(()) };
+    let help = match is_folder {
+        true if fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) => return Ok(()),
+        true => "name a new or empty folder",
+        false if files::is_database(path) => "it holds a result; choose another name",
+        false if found.is_dir() => "name a file",
+        false if overwrite || !found.is_file() || found.len() == 0 => return Ok(()),
+        false => "replace it with --overwrite, or choose another name",
+    };
+    Err(miette!(help = help, "{} exists already", path.display()))
 }
 
 fn ending(outcome: Result<(), ExportError>, path: &Path) -> miette::Result<Ending> {

@@ -10,7 +10,7 @@ use super::progress::Display;
 use super::reporting::{Age, Reporting};
 use super::{Ending, measure, output};
 use crate::analysis::Question;
-use crate::experiment::values::Percent;
+use crate::experiment::values::{Percent, Power};
 use crate::import::{DateOrder, DecimalMark, ImportError, Request, Spelling, import};
 use crate::interrupt::{Interrupt, Interrupted};
 use crate::secrets::Secrets;
@@ -55,6 +55,15 @@ pub(super) struct Import {
     /// What that counts, such as request
     #[arg(long, value_name = "NAME", requires = "work", help_heading = "The files")]
     work_unit: Option<String>,
+    /// A lower score is better, so give none per watt
+    #[arg(long, help_heading = "The files")]
+    lower_is_better: bool,
+    /// The main channel's idle power
+    #[arg(long, value_name = "WATTS")]
+    idle_power: Option<Power>,
+    /// Give the verdict on the energy above that
+    #[arg(long, requires = "idle_power")]
+    above_idle: bool,
     #[command(flatten)]
     phases: Phases,
     #[command(flatten)]
@@ -81,6 +90,9 @@ impl Import {
             channel: self.channel.clone(),
             estimated: self.estimated,
             work: self.work.zip(self.work_unit.clone()),
+            score_is_cost: self.lower_is_better,
+            above_idle: self.above_idle,
+            idle_w: self.idle_power.map(|it| it.0),
             margin: self.margin.0,
             phases: self.phases.over(Some(Phasing::default())),
             outputs: self.reporting.destinations().chain([&*path]).map(Path::to_owned).collect(),

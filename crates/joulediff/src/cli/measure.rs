@@ -1,30 +1,40 @@
 //! What every measuring command does with its plan: check it, open the result, run, report.
 
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
-use joulediff_meter::Processor;
+use joulediff_meter::{Processor, processor_sensors};
 use miette::{Diagnostic, IntoDiagnostic, miette};
 use rand::TryRng;
 
+use super::meters::plain_wishes;
 use super::options::{Measuring, arguments};
 use super::progress::Display;
 use super::reporting::{Age, Reporting};
 use super::{Ending, output};
 use crate::analysis::Question;
-use crate::experiment::{CpuList, Plan, Site, Variant};
+use crate::experiment::{CpuList, Plan};
 use crate::interrupt::{Interrupt, Interrupted};
+use crate::machine::checkup::{FILTERING, FILTERING_FIX};
+use crate::machine::tuning::{Tuned, TuningError};
+use crate::machine::{self, Invoker};
+use crate::place::host::Host;
 use crate::report;
-use crate::run::{self, Metering, Rig, RunError};
-use crate::store::{Design, Header, IfExists, Machine, Store, StoreError, Warning};
+use crate::run::{self, APPORTIONED, Metering, Rig, RunError, Wanted};
+use crate::store::{Design, Header, IfExists, Machine, State, Status, Store, StoreError, Warning};
 
+/// How long the machine's other load is watched for.
+const GLANCE: Duration = Duration::from_millis(100);
 const RESULTS_DIRECTORY: &str = "joulediff-results";
 
 pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) -> miette::Result<Ending> {
     reporting.check(options.out.as_deref())?;
     options.apply_to(&mut plan);
-    let plan = plan.checked(&CpuList::allowed())?;
-    let request = options.meter.parse()?;
+    let (meters, wanted) = (&options.sources.meters, options.sources.meters.wanted(Wanted::Automatic)?);
+    // Before the CPUs are counted, since a crash may have left some offline.
+    let sysfs = if options.dry_run { PathBuf::new() } else { meters.recover()? };
+    let allowed = CpuList::allowed();
+    let plan = plan.checked(&allowed)?;
     if options.dry_run {
         let secrets = plan.secrets();
         if reporting.json {
@@ -35,26 +45,39 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) ->
         return Ok(Ending::Done);
     }
     let interrupt = Interrupt::install().into_diagnostic()?;
-    if options.sysfs != Path::new("/sys") && !options.sysfs.is_dir() {
-        return Err(miette!(
-            help = "name the place where the host's /sys is mounted",
-            "--sysfs {} is not a directory",
-            options.sysfs.display()
-        ));
+    let tuned = Tuned::apply(&sysfs, &plan.protocol.tuning, plan.pinned_cpus().as_ref())?;
+    let mut metering = options.sources.open(plain_wishes(&wanted, &sysfs).for_plan(&plan), &allowed)?;
+    metering.stated_idle_w = plan.protocol.idle_power;
+    if plan.protocol.tuning.watches_temperature() && metering.conditions.celsius().is_none() {
+        return Err(TuningError::lacking("sensor for its processor's temperature").into());
     }
-    let sysfs = std::path::absolute(&options.sysfs).into_diagnostic()?;
-    let metering = Metering::choose(&request, &sysfs, plan.protocol.together)?;
-    let rig = Rig::new(&plan, metering, sysfs, random()?, interrupt)?;
+    let state = State {
+        sensors: metering.sensors.clone(),
+        tuning: tuned.changes.clone(),
+        ..machine::state(&sysfs, GLANCE)
+    };
+    let user = Invoker::detect().filter(|_| !options.as_root);
+    let host = Host { directory: plan.directory.clone(), sysfs, user, partition: tuned.partition.clone() };
+    let mut rig = Rig::new(&plan, metering, host, random()?, interrupt)?;
     let store = match &options.out {
         Some(path) => Store::claim(path, options.if_exists())?,
         None => claim_new(&plan.name)?,
     };
+    if !store.is_empty()? && !options.sources.names_channel() {
+        rig.metering.keep_to(&store.header()?.channels);
+    }
 
     let engine = rig.images.engine();
-    let outcome = begin(&store, &plan, &rig)?.and_then(|seed| {
+    let machine = describe_machine(
+        &allowed,
+        State { engine: engine.as_ref().map(|it| it.program.to_owned()), ..state },
+    );
+    let outcome = begin(&store, &plan, &rig, machine)?.and_then(|seed| {
         let mut display = Display::new();
         run::run(rig, &store, seed, &mut |progress| display.show(progress))
     });
+    let restored = tuned.restore();
+    restored.as_ref().err().into_iter().for_each(|error| output::say(&format!("Take note: {error}")));
     if let Some(Err(said)) = engine.map(|engine| engine.remove_ours()) {
         output::say(&format!(
             "If any container is left, the next start will remove it. The engine could not now: {said}"
@@ -79,50 +102,61 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) ->
     if let (Ending::Done, Some(variant)) =
         (&ending, analysis.variants.iter().find(|variant| variant.runs == 0))
     {
-        let error = miette!(
-            help = "leave out --keep-going to see its output",
-            "every run of `{}` failed",
-            variant.name
-        );
+        let error = match store
+            .runs(0, 0)?
+            .iter()
+            .find_map(|run| run.fault.as_ref().filter(|_| run.status == Status::Ok))
+        {
+            Some(fault) => miette!(
+                help = "the other meters went on; choose one with `report --channel`",
+                "the main channel has no figure for `{}`: {fault}",
+                variant.name
+            ),
+            None => miette!(
+                help = "leave out --keep-going to see its output",
+                "every run of `{}` failed",
+                variant.name
+            ),
+        };
         if !reporting.json {
             reporting.deliver(analysis, store.path(), Age::New)?;
         }
         return Err(error);
     }
     reporting.deliver(analysis, store.path(), Age::New)?;
-    Ok(ending)
+    Ok(restored.map(|()| ending)?)
 }
 
 /// Describes the experiment to an empty store, or checks that a used one holds the same. Gives the seed.
 /// The outer error leaves the file alone; the inner is from writing to it.
-fn begin(store: &Store, plan: &Plan, rig: &Rig) -> miette::Result<Result<u64, RunError>> {
+fn begin(store: &Store, plan: &Plan, rig: &Rig, machine: Machine) -> miette::Result<Result<u64, RunError>> {
     let stored = if store.is_empty()? { None } else { Some(store.header()?) };
     // A seed that we choose stays exact in every JSON reader.
     let seed = plan.seed.or(stored.as_ref().and_then(|stored| stored.design.seed)).unwrap_or(random()? >> 32);
-    let wanted = header(plan, rig, seed);
+    let wanted = header(plan, rig, seed, machine);
     if let Some(stored) = &stored {
         store.check_resumable(stored, &wanted)?;
     }
     let write = || {
-        stored.as_ref().map_or_else(|| store.begin(&wanted), |_| Ok(()))?;
+        stored.as_ref().map_or_else(|| store.begin(&wanted), |_| store.upgrade())?;
         rig.metering
             .warnings
             .iter()
             .chain(&shared_setup(plan))
-            .chain(&unbilled(plan, &rig.metering))
+            .chain(&unbilled(&rig.metering))
+            .chain(&filtered(&wanted))
             .try_for_each(|warning| store.warn(warning))
     };
     Ok(write().map(|()| seed).map_err(RunError::from))
 }
 
-fn header(plan: &Plan, rig: &Rig, seed: u64) -> Header {
+fn header(plan: &Plan, rig: &Rig, seed: u64, machine: Machine) -> Header {
     let Plan { variants, protocol, phases, units, .. } = plan;
     // The same command means something else in another directory.
     let directory = plan.directory.join(".").canonicalize().unwrap_or_default();
     let mut plan = serde_json::to_value(plan).unwrap_or_default();
     plan["directory"] = directory.to_string_lossy().into();
     rig.secrets.hide_in(&mut plan);
-    let system = rustix::system::uname();
     Header {
         plan,
         command: Some(rig.secrets.hide_arguments(&arguments())),
@@ -135,14 +169,10 @@ fn header(plan: &Plan, rig: &Rig, seed: u64) -> Header {
             phases: phases.clone(),
             units: units.clone(),
             imported: None,
+            above_idle: protocol.above_idle,
+            idle_w: protocol.idle_power,
         },
-        machine: Machine {
-            joulediff: env!("CARGO_PKG_VERSION").to_owned(),
-            kernel: Some(system.release().to_string_lossy().into_owned()),
-            architecture: Some(system.machine().to_string_lossy().into_owned()),
-            processor: Processor::detect().name().map(str::to_owned),
-            cpus: Some(CpuList::allowed().count()),
-        },
+        machine,
         variants: variants.iter().map(|variant| rig.secrets.hide(&variant.name)).collect(),
         channels: rig.metering.channels(),
     }
@@ -158,14 +188,33 @@ fn shared_setup(plan: &Plan) -> Option<Warning> {
     })
 }
 
+fn describe_machine(allowed: &CpuList, state: State) -> Machine {
+    let system = rustix::system::uname();
+    Machine {
+        joulediff: env!("CARGO_PKG_VERSION").to_owned(),
+        kernel: Some(system.release().to_string_lossy().into_owned()),
+        architecture: Some(system.machine().to_string_lossy().into_owned()),
+        processor: Processor::detect().name().map(str::to_owned),
+        cpus: Some(allowed.count()),
+        state: Some(state),
+    }
+}
+
 /// A sensor sees the whole package or machine.
-fn unbilled(plan: &Plan, metering: &Metering) -> Option<Warning> {
-    let has_others =
-        |variant: &Variant| variant.members().count() > 1 || matches!(variant.work.site, Site::Compose(_));
-    (metering.is_sensor() && plan.variants.iter().any(has_others)).then(|| {
-        Warning::new("load-included", "The sensor cannot tell the measured service from its load and helpers, so their energy is in every figure.")
-            .with_help("give them the CPUs of another socket and report one package's channel, or use --meter estimate")
+fn unbilled(metering: &Metering) -> Option<Warning> {
+    (metering.sees_everything() && metering.channels().iter().any(|channel| channel.name == APPORTIONED)).then(|| {
+        Warning::new("load-included", "The sensor cannot tell the measured service from its load and helpers, so their energy is in its figures.")
+            .with_help("--channel apportioned gives the service's share by CPU time; or give them the CPUs of another socket")
     })
+}
+
+/// It matters only if the processor's own counters are read.
+fn filtered(Header { machine, channels, .. }: &Header) -> Option<Warning> {
+    let is_read = channels
+        .iter()
+        .any(|channel| processor_sensors().iter().any(|sensor| sensor.name() == channel.meter));
+    (is_read && machine.state.as_ref()?.energy_filtering)
+        .then(|| Warning::new("energy-filtering", format!("{FILTERING}.")).with_help(FILTERING_FIX))
 }
 
 /// A result named for the time, here if possible and else among the temporary files.

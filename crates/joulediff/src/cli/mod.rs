@@ -1,16 +1,20 @@
 //! The command line. Only this module prints, and only it knows the exit statuses.
 
+mod calibrate;
 mod compare;
 mod demo;
+mod doctor;
 mod export;
 mod footprint;
 mod import;
 mod init;
 mod measure;
+mod meters;
 mod options;
 mod output;
 mod progress;
 mod reporting;
+mod single;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,6 +25,7 @@ use self::options::{Measuring, Phases};
 use self::reporting::{Age, Reporting};
 use crate::analysis::Question;
 use crate::experiment::file;
+use crate::experiment::values::Power;
 use crate::place::host::keeper;
 use crate::store::Store;
 
@@ -52,6 +57,12 @@ enum Command {
     },
     /// Print the JSON schema of experiment files
     Schema,
+    /// Measure one run of a command, or a running process or container, on every channel
+    Measure(Box<single::Measure>),
+    /// Find this machine's sensors, and what would make it fitter to measure on
+    Doctor(Box<doctor::Doctor>),
+    /// Fit the estimate to a real meter, for use on like machines that have none
+    Calibrate(Box<calibrate::Calibrate>),
     /// Analyse what other tools recorded: EnergiBridge, docker-energy, perf stat, or any table
     Import(Box<import::Import>),
     /// Show a stored result again, or write it as HTML, Markdown or LaTeX
@@ -88,6 +99,15 @@ struct Report {
     /// Use this channel of the meter instead of its main one
     #[arg(long, value_name = "NAME")]
     channel: Option<String>,
+    /// Give the verdict on the energy above idle
+    #[arg(long)]
+    above_idle: bool,
+    /// Give it on the total, even if the experiment's was above idle
+    #[arg(long, conflicts_with = "above_idle")]
+    total: bool,
+    /// Take this for the channel's idle power
+    #[arg(long, value_name = "WATTS")]
+    idle_power: Option<Power>,
     #[command(flatten)]
     phases: Phases,
     #[command(flatten)]
@@ -97,6 +117,8 @@ struct Report {
 /// How a command ended, if not in an error.
 enum Ending {
     Done,
+    /// It has said itself what went wrong.
+    Failed,
     Signalled(i32),
 }
 
@@ -110,12 +132,16 @@ pub(crate) fn main() -> ExitCode {
         Command::Run(run) => (run.reporting.json, run.run()),
         Command::Init { path } => (false, init::run(&path)),
         Command::Schema => (false, output::json(&file::schema()).map(|()| Ending::Done)),
+        Command::Measure(measure) => (measure.json, measure.run()),
+        Command::Doctor(doctor) => (doctor.json, doctor.run()),
+        Command::Calibrate(calibrate) => (calibrate.json, calibrate.run()),
         Command::Import(import) => (import.reporting.json, import.run()),
         Command::Report(report) => (report.reporting.json, report.run()),
         Command::Export(export) => (false, export.run()),
     };
     match ending {
         Ok(Ending::Done) => ExitCode::SUCCESS,
+        Ok(Ending::Failed) => ExitCode::from(ERROR),
         Ok(Ending::Signalled(signal)) => ExitCode::from(SIGNALLED + signal as u8),
         Err(error) => {
             output::error(&*error, as_json);
@@ -135,8 +161,14 @@ impl Report {
         self.reporting.check(Some(&self.result))?;
         let store = Store::open(&self.result)?;
         let phases = Some(self.phases.over(store.header()?.design.phases));
-        let question =
-            Question { baseline: self.baseline, channel: self.channel, phases, ..Question::default() };
+        let question = Question {
+            baseline: self.baseline,
+            channel: self.channel,
+            phases,
+            above_idle: (self.above_idle || self.total).then_some(self.above_idle),
+            idle_w: self.idle_power.map(|it| it.0),
+            ..Question::default()
+        };
         self.reporting.deliver(
             self.reporting.analyse(&store, question, Age::Stored)?,
             &self.result,

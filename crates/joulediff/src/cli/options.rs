@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::meters::Sources;
 use crate::experiment::values::{Parts, Pattern};
 use crate::experiment::{CpuList, Plan, Settings};
 use crate::store::{IfExists, Marker, Phasing};
@@ -18,12 +19,11 @@ pub(super) struct Measuring {
     #[command(flatten)]
     phases: Phases,
 
-    /// Insist on this meter: powercap or estimate. auto takes the best that works
-    #[arg(long, value_name = "SPEC", default_value = "auto", help_heading = "Meter")]
-    pub(super) meter: String,
-    /// Where the host's /sys is mounted, as in a container
-    #[arg(long, value_name = "DIR", default_value = "/sys", help_heading = "Meter")]
-    pub(super) sysfs: PathBuf,
+    #[command(flatten)]
+    pub(super) sources: Sources,
+    /// Under sudo, run commands as root and not as you
+    #[arg(long, help_heading = "Each run")]
+    pub(super) as_root: bool,
 
     /// Save the result in this file [default: a new one in joulediff-results/]
     #[arg(short = 'o', long, value_name = "RESULT", help_heading = "Result")]

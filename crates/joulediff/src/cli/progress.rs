@@ -37,7 +37,7 @@ impl Display {
         self.draw(format!("read {done} of {all} files"), done as u64, all as u64, false);
     }
 
-    fn draw(&mut self, line: String, done: u64, all: u64, may_be_long: bool) {
+    pub(super) fn draw(&mut self, line: String, done: u64, all: u64, may_be_long: bool) {
         match self {
             Self::Bar(bar) => {
                 bar.set_length(all.max(1));

@@ -40,6 +40,15 @@ pub(crate) enum PlanError {
     #[error("with start-up measured, `populate` would fall inside the window")]
     #[diagnostic(help("make it part of the load, or leave start-up out"))]
     PopulateInWindow,
+    #[error("--exclusive and --siblings-off need every variant pinned, with a CPU left for all else")]
+    #[diagnostic(help("add --cpus, such as --cpus 3"))]
+    NotPinned,
+    #[error("--exclusive cannot move a container onto its CPUs, since the engine owns its cgroup")]
+    #[diagnostic(help("leave it out, and keep other work off those CPUs with systemd's AllowedCPUs="))]
+    ExclusiveContainer,
+    #[error("a verdict above idle needs an idle power")]
+    #[diagnostic(help("leave out --idle 0, or give --idle-power"))]
+    NoIdle,
 }
 
 impl Plan {
@@ -80,7 +89,26 @@ impl Plan {
             self.check_exists("library", library)?;
         }
         self.check_ports()?;
+        self.check_tuning(allowed)?;
         Ok(self)
+    }
+
+    fn check_tuning(&self, allowed: &CpuList) -> Result<(), PlanError> {
+        let (protocol, tuning) = (&self.protocol, &self.protocol.tuning);
+        if (tuning.exclusive || tuning.siblings_off)
+            && self.pinned_cpus().and_then(|cpus| allowed.without(&cpus)).is_none()
+        {
+            Err(PlanError::NotPinned)
+        } else if tuning.exclusive && self.variants.iter().any(|variant| !variant.work.site.is_host()) {
+            Err(PlanError::ExclusiveContainer)
+        } else if protocol.above_idle
+            && protocol.idle_power.is_none()
+            && self.effort.idle.is_some_and(|time| time.is_zero())
+        {
+            Err(PlanError::NoIdle)
+        } else {
+            Ok(())
+        }
     }
 
     fn check_exists(&self, what: &'static str, path: &str) -> Result<(), PlanError> {

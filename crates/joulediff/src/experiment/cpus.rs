@@ -31,6 +31,14 @@ impl CpuList {
         Some(Self(&self.0 - &other.0)).filter(|rest| !rest.0.is_empty())
     }
 
+    pub(crate) fn with(&self, other: &Self) -> Self {
+        Self(&self.0 | &other.0)
+    }
+
+    pub(crate) fn contains(&self, cpu: usize) -> bool {
+        self.0.contains(&cpu)
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = usize> {
         self.0.iter().copied()
     }

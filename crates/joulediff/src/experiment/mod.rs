@@ -12,6 +12,7 @@ mod preset;
 mod program;
 pub(crate) mod schedule;
 mod settings;
+mod tuning;
 pub(crate) mod values;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub(crate) use self::check::PlanError;
 pub(crate) use self::cpus::CpuList;
 pub(crate) use self::program::{CommandLine, ComposeService, Container, ImageSource, Program, Ready, Site};
 pub(crate) use self::settings::{EngineKind, Settings};
+pub(crate) use self::tuning::Tuning;
 use self::values::Pattern;
 use crate::secrets::Secrets;
 use crate::store::{Phasing, Stream, Units};
@@ -187,6 +189,14 @@ pub(crate) struct Protocol {
     pub(crate) measure_shutdown: bool,
     /// Changes smaller than this share do not matter.
     pub(crate) margin: f64,
+    /// Whether the verdict is on the energy above idle.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) above_idle: bool,
+    /// The main channel's idle watts, in place of measuring them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) idle_power: Option<f64>,
+    #[serde(skip_serializing_if = "Tuning::is_none")]
+    pub(crate) tuning: Tuning,
 }
 
 impl Default for Protocol {
@@ -204,6 +214,9 @@ impl Default for Protocol {
             measure_startup: false,
             measure_shutdown: false,
             margin: 0.01,
+            above_idle: false,
+            idle_power: None,
+            tuning: Tuning::default(),
         }
     }
 }
@@ -220,6 +233,8 @@ pub(crate) struct Effort {
     pub(crate) keep_going: bool,
     pub(crate) explain: Option<Explain>,
     pub(crate) prove: Option<Prove>,
+    /// How long to measure idle power for, before and after; otherwise what the meter needs.
+    pub(crate) idle: Option<Duration>,
     /// The user's guess at one run's length, for planning.
     pub(crate) run_time: Option<Duration>,
 }
@@ -294,6 +309,11 @@ impl Plan {
             .map(|variant| variant.work.cpus.as_ref().unwrap_or(allowed).count())
             .max()
             .unwrap_or(1)
+    }
+
+    /// All the CPUs that variants are pinned to, if every one is.
+    pub(crate) fn pinned_cpus(&self) -> Option<CpuList> {
+        self.variants.iter().map(|variant| variant.work.cpus.clone()).reduce(|a, b| Some(a?.with(&b?)))?
     }
 
     pub(crate) fn uses_containers(&self) -> bool {

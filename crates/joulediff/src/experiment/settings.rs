@@ -8,11 +8,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::preset::Preset;
-use super::values::{Count, Interval, Limit, Percent, Rate, Rounds, Time};
-use super::{Explain, Plan};
+use super::values::{Count, Frequency, Interval, Limit, Percent, Power, Rate, Rounds, Time};
+use super::{Explain, Plan, Tuning};
 
 const ROUNDS: &str = "Rounds";
 const EACH_RUN: &str = "Each run";
+const IDLE: &str = "Idle power";
+const TUNING: &str = "Tuning (undone at the end; most needs sudo)";
 const EXPLAINING: &str = "Explaining";
 
 /// How often and in what way the variants are run. A flag of the same name overrides each key.
@@ -107,6 +109,41 @@ pub(crate) struct Settings {
     /// Give each proof N rounds; implies prove [default: 6]
     #[arg(long, value_name = "N", help_heading = EXPLAINING)]
     prove_rounds: Option<Rounds>,
+
+    /// Give the verdict on the energy above idle, and not on the total
+    #[arg(long, help_heading = IDLE)]
+    above_idle: bool,
+    /// Measure a sensor's idle power for this long, before and after the runs; 0 does not [default: 2s, or what it needs]
+    #[arg(long, value_name = "TIME", help_heading = IDLE)]
+    idle: Option<Time>,
+    /// Take this for the main channel's idle power, instead of measuring it
+    #[arg(long, value_name = "WATTS", help_heading = IDLE)]
+    idle_power: Option<Power>,
+
+    /// Use this frequency governor, such as performance
+    #[arg(long, value_name = "NAME", help_heading = TUNING)]
+    governor: Option<String>,
+    /// Hold the CPUs at this frequency, such as 3.6GHz
+    #[arg(long, value_name = "FREQUENCY", help_heading = TUNING)]
+    frequency: Option<Frequency>,
+    /// Turn turbo boost off
+    #[arg(long, help_heading = TUNING)]
+    no_turbo: bool,
+    /// Keep all other processes off the CPUs that the work is pinned to
+    #[arg(long, help_heading = TUNING)]
+    exclusive: bool,
+    /// Take the other threads of those CPUs' cores offline
+    #[arg(long, help_heading = TUNING)]
+    siblings_off: bool,
+    /// Before the first round, keep every CPU busy until the temperature is steady
+    #[arg(long, help_heading = TUNING)]
+    warm_until_steady: bool,
+    /// Before each run, wait until the temperature is steady
+    #[arg(long, help_heading = TUNING)]
+    cool_until_steady: bool,
+    /// The temperature is steady once it has stayed within a degree for this long [default: 10s]
+    #[arg(long, value_name = "TIME", help_heading = TUNING)]
+    steady_for: Option<Limit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize, JsonSchema)]
@@ -170,7 +207,22 @@ impl Settings {
         protocol.repeat &= !self.no_repeat;
         protocol.measure_startup |= self.measure_startup;
         protocol.measure_shutdown |= self.measure_shutdown;
+        protocol.above_idle |= self.above_idle;
+        protocol.idle_power = self.idle_power.map(|it| it.0).or(protocol.idle_power);
+        effort.idle = self.idle.map(|it| it.0).or(effort.idle);
+        self.tune(&mut protocol.tuning);
         plan.seed = self.seed.or(plan.seed);
         plan.engine = self.engine.or(plan.engine);
+    }
+
+    fn tune(&self, tuning: &mut Tuning) {
+        tuning.governor = self.governor.clone().or(tuning.governor.take());
+        tuning.frequency_khz = self.frequency.map(|it| it.0).or(tuning.frequency_khz);
+        tuning.steady_for = self.steady_for.map(|it| it.0).or(tuning.steady_for);
+        tuning.no_turbo |= self.no_turbo;
+        tuning.exclusive |= self.exclusive;
+        tuning.siblings_off |= self.siblings_off;
+        tuning.warm_until_steady |= self.warm_until_steady;
+        tuning.cool_until_steady |= self.cool_until_steady;
     }
 }

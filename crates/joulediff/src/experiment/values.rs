@@ -67,6 +67,8 @@ checked!(Rounds(u32), "integer", |text| whole(text, 1, MOST_ROUNDS));
 checked!(Count(u32), "integer", |text| whole(text, 0, MOST_ROUNDS));
 checked!(Rate(u32), "integer", |text| whole(text, 1, 10_000));
 checked!(Parts(u32), "integer", |text| whole(text, 1, 1_000));
+checked!(Power(f64), "string" | "number", watts);
+checked!(Frequency(u64), "string", kilohertz);
 written!(CpuList, "string" | "integer");
 written!(Text, "string" | "integer" | "boolean");
 written!(Pattern, "string");
@@ -171,6 +173,25 @@ fn percent(text: &str) -> Result<f64, String> {
     let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
     let share = number.filter(|&number| number > 0.0 && number < 100.0).map(|number| number / 100.0);
     share.ok_or_else(|| "expected a percentage above 0 and below 100, such as 2 or 0.5%".to_owned())
+}
+
+/// `136` or `136 W`.
+fn watts(text: &str) -> Result<f64, String> {
+    let number = text.trim().trim_end_matches(['W', 'w']).trim_end().parse().ok();
+    number.filter(|watts| (0.0..=1e6).contains(watts)).ok_or_else(|| "expected watts, such as 136".to_owned())
+}
+
+/// `3.6GHz` or `2400 MHz`.
+fn kilohertz(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let in_unit =
+        |(unit, khz): (&str, f64)| Some(text.strip_suffix(unit)?.trim_end().parse::<f64>().ok()? * khz);
+    let khz = [("ghz", 1e6), ("mhz", 1e3), ("khz", 1.0)]
+        .into_iter()
+        .find_map(in_unit)
+        .filter(|khz| (1e3..=1e8).contains(khz));
+    khz.map(|khz| khz.round() as u64)
+        .ok_or_else(|| "expected a frequency with its unit, such as 3.6GHz or 2400MHz".to_owned())
 }
 
 fn whole(text: &str, least: u32, most: u32) -> Result<u32, String> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 
-use super::{ExportError, NO_READINGS, Selection, reading_times};
+use super::{ExportError, NO_READINGS, Selection, times_within};
 use crate::analysis::pairs::counts;
 use crate::files;
 use crate::import::{ESTIMATED_PREFIX, REPEATS_COLUMN};
@@ -74,7 +74,7 @@ fn write_run(run: &RunSummary, readings: &[(&str, Reading)], out: &mut dyn Write
         names.chain(repeats.map(|_| format!(",{REPEATS_COLUMN}"))).collect::<String>()
     )?;
     let mut before = 0;
-    for time in reading_times(run, &readings[0].1) {
+    for time in times_within(&readings[0].1.series, run.window_ns) {
         let millis = time.saturating_add(MILLISECOND / 2) / MILLISECOND;
         write!(out, "{},{}", millis - before, run.started_ms.unwrap_or_default().saturating_add(millis))?;
         readings
@@ -109,7 +109,7 @@ fn column_stem(channel: &Channel) -> String {
     let words = name.split(" (").next().unwrap_or_default().split(|it: char| !it.is_alphanumeric());
     let words: Vec<&str> =
         words.filter(|word| !["", "ENERGY", "POWER", "ESTIMATED"].contains(word)).collect();
-    let prefix = if channel.kind == Kind::Estimated { ESTIMATED_PREFIX } else { "" };
+    let prefix = if channel.kind != Kind::Measured { ESTIMATED_PREFIX } else { "" };
     format!("{prefix}{}", if words.is_empty() { "TOTAL".to_owned() } else { words.join("_") })
 }
 

@@ -2,15 +2,17 @@
 
 mod energibridge;
 mod folded;
+mod single;
 mod tables;
 
 use std::io;
 
 pub(crate) use self::energibridge::write_folder;
 pub(crate) use self::folded::write_folded;
+pub(crate) use self::single::write_single;
 pub(crate) use self::tables::{functions, phases, readings, runs};
 use crate::analysis::{AnalysisError, choose};
-use crate::store::{Header, Phasing, Reading, RunSummary, Store, StoreError};
+use crate::store::{Header, Phasing, RunSummary, Series, Store, StoreError};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub(crate) enum ExportError {
@@ -83,14 +85,9 @@ impl<'a> Selection<'a> {
 }
 
 /// The times of a run's readings, with its window's ends in place of those beyond them. None if it has only a total.
-fn reading_times(run: &RunSummary, reading: &Reading) -> Vec<i64> {
-    let inner =
-        reading.series.points().iter().map(|point| point.0).filter(|&time| 0 < time && time < run.window_ns);
-    [0].into_iter()
-        .chain(inner)
-        .chain([run.window_ns])
-        .filter(|_| !reading.series.points().is_empty())
-        .collect()
+fn times_within(series: &Series, window_ns: i64) -> Vec<i64> {
+    let inner = series.points().iter().map(|point| point.0).filter(|&time| 0 < time && time < window_ns);
+    [0].into_iter().chain(inner).chain([window_ns]).filter(|_| !series.points().is_empty()).collect()
 }
 
 /// Whether a spreadsheet would take `text` for a formula, or would once it had lost its apostrophes.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 
-use super::{ExportError, NO_READINGS, NOT_SAMPLED, Selection, guarded, reading_times};
+use super::{ExportError, NO_READINGS, NOT_SAMPLED, Selection, guarded, times_within};
 use crate::analysis::pairs::counts;
 use crate::analysis::{Timeline, function_energies};
 use crate::store::{Purpose, RunSummary, Status, StoreError};
@@ -46,7 +46,7 @@ impl<'a> Table<'a> {
 }
 
 /// In full, and empty if there is none.
-fn number(value: impl Into<Option<f64>>) -> String {
+pub(super) fn number(value: impl Into<Option<f64>>) -> String {
     value.into().map(|value| value.to_string()).unwrap_or_default()
 }
 
@@ -107,7 +107,7 @@ pub(crate) fn readings(selection: &Selection, out: &mut dyn Write) -> Result<(),
     for &channel in &selection.channels {
         for run in selection.among(&selection.store.runs(channel, 0)?, |run| counts(run, Purpose::Verdict)) {
             let (reading, about) = (selection.store.reading(run.id, channel)?, selection.about(run));
-            for time in reading_times(run, &reading) {
+            for time in times_within(&reading.series, run.window_ns) {
                 // The series is rounded to microjoules, and the total is not.
                 let whole =
                     run.energy_j.filter(|_| time == run.window_ns).map(|once| once * f64::from(run.repeats));

@@ -26,7 +26,7 @@ pub(crate) use self::error::ImportError;
 use self::error::Notes;
 use self::find::Found;
 use self::formats::Format;
-pub(crate) use self::formats::{ESTIMATED_PREFIX, REPEATS_COLUMN};
+pub(crate) use self::formats::{ESTIMATED_PREFIX, REPEATS_COLUMN, core_channel};
 use self::log::Log;
 use self::recording::Contents;
 use self::roster::Roster;
@@ -53,6 +53,9 @@ pub(crate) struct Request {
     pub(crate) estimated: bool,
     /// How much work each run did, and its unit.
     pub(crate) work: Option<(f64, String)>,
+    pub(crate) score_is_cost: bool,
+    pub(crate) above_idle: bool,
+    pub(crate) idle_w: Option<f64>,
     pub(crate) margin: f64,
     pub(crate) phases: Option<Phasing>,
     /// What will be written, and so must not be among what is read.

@@ -1,6 +1,6 @@
 //! What a file is read into, whatever its format.
 
-use crate::store::{Channel, ImportedRun, Reading, Series, Units};
+use crate::store::{Channel, Condition, ImportedRun, Reading, Series, Units};
 
 use super::text::Moment;
 
@@ -20,6 +20,7 @@ pub(super) struct Recording {
     /// Its variant, round, file and start are filled in later.
     pub(super) run: ImportedRun,
     pub(super) measures: Vec<Measure>,
+    pub(super) conditions: Vec<Condition>,
 }
 
 /// A run's energy on one channel.

@@ -93,6 +93,7 @@ impl<'a> Roster<'a> {
         for recording in contents.recordings {
             let id = self.entries.len() as i64 + 1;
             let energy_j = self.save_readings(id, &recording, &file)?;
+            self.draft.close_run(id, &recording.conditions)?;
             let Recording { variant, round, start, mut run, .. } = recording;
             self.has_tables |= variant.is_some();
             let variant = match (variant, &found.label) {
@@ -221,6 +222,8 @@ impl<'a> Roster<'a> {
             design: Design {
                 seed: None,
                 rounds: None,
+                above_idle: self.request.above_idle,
+                idle_w: self.request.idle_w,
                 together: false,
                 warmup: 0,
                 margin: *margin,
@@ -228,6 +231,7 @@ impl<'a> Roster<'a> {
                 units: Units {
                     work: hidden(work.clone().map(|work| work.1).or(self.units.work)),
                     score: hidden(self.units.score),
+                    score_is_cost: self.request.score_is_cost,
                 },
                 imported: Some(Imported { in_rounds, stamp_step_ns: self.stamp_step_ns }),
             },

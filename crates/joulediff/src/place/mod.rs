@@ -41,6 +41,15 @@ pub(crate) struct Staging {
     pub(crate) watch_for: Option<regex::Regex>,
     /// A shared library on the host to load into it first.
     pub(crate) preload: Option<PathBuf>,
+    /// On the host, let its output through instead of keeping it.
+    pub(crate) shown: Option<Shown>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Shown {
+    AsOurs,
+    /// All of it on our standard error.
+    OnErrors,
 }
 
 impl Staging {

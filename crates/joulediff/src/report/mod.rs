@@ -1,6 +1,7 @@
 //! Rendering an analysis or a plan. Nothing is computed here, and nothing is printed.
 
 pub(crate) mod latex;
+pub(crate) mod machine;
 pub(crate) mod markdown;
 pub(crate) mod page;
 pub(crate) mod plan;

@@ -13,14 +13,16 @@ use crate::words::{brief, count, joules, percent, signed_joules, signed_percent}
 const HOPELESS: usize = 10_000;
 /// An interval that holds both zero and this tells nothing.
 pub(super) const WIDEST_SHOWN: f64 = 100.0;
+const ENOUGH_FOR_AN_INTERVAL: usize = 5;
 /// Of the warnings with one code, this many are shown.
 const NOTES_OF_A_KIND: usize = 8;
 pub(super) const UNRESOLVED: &str = "too short to resolve";
 
 pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, baseline: &str) -> String {
     let confidence = percent(method.confidence);
+    let energy = if method.above_idle { "energy above idle" } else { "energy" };
     let energy =
-        method.work_unit.as_ref().map_or("energy".to_owned(), |unit| format!("energy per {}", plain(unit)));
+        method.work_unit.as_ref().map_or(energy.to_owned(), |unit| format!("{energy} per {}", plain(unit)));
     let Some(change) = comparison.outcome.change else {
         let why = if method.is_paired {
             "no round has a figure for both"
@@ -32,6 +34,11 @@ pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, b
     let Some([low, high]) = comparison.outcome.interval else {
         let rounds = count(comparison.rounds, if method.is_paired { "round" } else { "run" });
         let seen = signed_percent(change);
+        if method.above_idle && comparison.rounds >= ENOUGH_FOR_AN_INTERVAL {
+            return format!(
+                "Undecided: {variant} is at {seen} against {baseline}, but idle power is too uncertain to bound that."
+            );
+        }
         return format!(
             "Undecided: {variant} is at {seen} against {baseline}, but an interval takes more than {rounds}."
         );
@@ -83,11 +90,14 @@ pub(super) fn alone(Variant { name, energy_j, time_s, runs, .. }: &Variant) -> S
 }
 
 /// Whether the figures are measured or estimated, and what else holds for them all.
-pub(super) fn basis(Analysis { meter, method, .. }: &Analysis) -> Vec<String> {
+pub(super) fn basis(Analysis { meter, method, idle, .. }: &Analysis) -> Vec<String> {
     let (name, channel, covers) = (&meter.name, &meter.channel, &meter.covers);
     let source = match (meter.kind, method.imported) {
         (Kind::Measured, false) => format!("Measured by {name}, channel {channel}: {covers}."),
         (Kind::Measured, true) => format!("Measured, and imported ({name}), channel {channel}: {covers}."),
+        (Kind::Apportioned, _) => {
+            format!("Apportioned, not measured alone ({name}), channel {channel}: {covers}.")
+        }
         (Kind::Estimated, false) => format!("Estimated, not measured (channel {channel}): from {covers}."),
         (Kind::Estimated, true) => {
             format!("Estimated, not measured, and imported ({name}), channel {channel}: {covers}.")
@@ -95,7 +105,12 @@ pub(super) fn basis(Analysis { meter, method, .. }: &Analysis) -> Vec<String> {
     };
     let together =
         "The variants ran at the same time on the same CPUs, so each time includes waiting for the others.";
-    [source].into_iter().chain(method.together.then(|| together.to_owned())).collect()
+    let idle = idle.map(|idle| {
+        let range =
+            idle.interval.map(|[low, high]| format!(", from {} to {}", brief(low, "W"), brief(high, "W")));
+        format!("Idle power is {} ({}{}).", brief(idle.power_w, "W"), idle.source, range.unwrap_or_default())
+    });
+    [source].into_iter().chain(idle).chain(method.together.then(|| together.to_owned())).collect()
 }
 
 /// The warnings, with a count in place of the later ones of a kind.

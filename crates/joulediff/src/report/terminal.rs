@@ -49,6 +49,10 @@ pub(crate) fn render(analysis: &Analysis) -> String {
     lines.extend(sentences::notes(analysis).iter().flat_map(note));
     lines.push(format!("Result: {}", plain(&analysis.result)));
     lines.extend(analysis.page.iter().map(|page| format!("Report: {}", plain(page))));
+    indented(&lines)
+}
+
+pub(super) fn indented(lines: &[String]) -> String {
     lines.iter().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect()
 }
 
@@ -197,7 +201,7 @@ fn function_row(function: &Function) -> Vec<String> {
     ]
 }
 
-fn note(warning: &Warning) -> Vec<String> {
+pub(super) fn note(warning: &Warning) -> Vec<String> {
     let mut lines = vec![format!("{} {}", Style::new().yellow().apply_to("Note:"), plain(&warning.message))];
     for (index, line) in warning.help.iter().flat_map(|help| help.lines()).enumerate() {
         lines.push(format!("      {}{}", if index == 0 { "Fix: " } else { "" }, plain(line)));
@@ -206,7 +210,7 @@ fn note(warning: &Warning) -> Vec<String> {
 }
 
 /// `figures` are the columns to align to the right.
-fn table(
+pub(super) fn table(
     header: &[&str],
     figures: std::ops::Range<usize>,
     rows: impl Iterator<Item = Vec<String>>,

@@ -127,6 +127,7 @@ impl Rig<'_> {
             terminal: marks_phases || watch_for.is_some(),
             spool_in: (marks_phases || has_figures).then(|| self.scratch.path().to_owned()),
             watch_for,
+            shown: None,
             preload: self.preload(slot.purpose).filter(|_| role == Role::Measured),
         }
     }

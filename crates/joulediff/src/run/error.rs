@@ -26,6 +26,16 @@ pub(crate) enum RunError {
     ))]
     TogetherNeedsEstimate(String),
 
+    #[error("the estimate cannot be used beside a sensor")]
+    #[diagnostic(help(
+        "measured and estimated energy are never mixed; leave out one of them, or --calibration"
+    ))]
+    EstimateAmongSensors,
+
+    #[error("two meters are called `{0}`")]
+    #[diagnostic(help("name one, as in `--meter {0},name=other`"))]
+    SameMeterName(String),
+
     #[error(transparent)]
     #[diagnostic(transparent)]
     Meter(#[from] joulediff_meter::MeterError),

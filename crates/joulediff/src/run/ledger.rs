@@ -39,11 +39,11 @@ impl Ledger {
     }
 
     /// The rounds in all that the verdicts are expected to need, as things stand after `rounds`.
-    /// It is at most `rounds` if they need no more, and `None` if no end is in sight.
-    pub(super) fn rounds_needed(&self, plan: &Plan, rounds: u32) -> Option<u32> {
+    /// It is at most `rounds` if they need no more, and `None` if no end is in sight. `idle_w` is taken off.
+    pub(super) fn rounds_needed(&self, plan: &Plan, rounds: u32, idle_w: f64) -> Option<u32> {
         let rule = StoppingRule::new(plan.protocol.margin);
         let rule = plan.effort.precision.map_or(rule, |precision| rule.with_precision(precision));
-        let energies = pairs::by_round(&self.runs, plan.variants.len());
+        let energies = pairs::by_round(&self.runs, plan.variants.len(), idle_w);
         let needed = |variant| {
             let pairs = pairs::paired(&energies[0], variant);
             // Nothing will come of waiting for a variant that never gives a figure.

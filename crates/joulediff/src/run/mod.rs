@@ -8,7 +8,7 @@
 //! |---|---|
 //! | which rounds | this one, `proof`, `ledger` |
 //! | one round | `round`; before and after all of them, `preparation` and `images` |
-//! | one window | `rig`, `window`, `metering` |
+//! | one window | `rig`, `window`, `metering`, `steady`; outside any experiment, `single` |
 //! | one run | `cast`, `ports`, `service`, `lane`; afterwards `record` and `transcript` |
 
 mod cast;
@@ -25,6 +25,8 @@ mod record;
 mod rig;
 mod round;
 mod service;
+mod single;
+mod steady;
 mod transcript;
 mod trouble;
 mod window;
@@ -37,9 +39,10 @@ use miette::Diagnostic;
 pub(crate) use self::error::RunError;
 use self::images::Images;
 use self::ledger::Ledger;
-pub(crate) use self::metering::Metering;
+pub(crate) use self::metering::{APPORTIONED, Metering, Usage, Wanted, Wishes};
 pub(crate) use self::rig::Rig;
-use crate::analysis::{Question, analyse};
+pub(crate) use self::single::{Single, Target, Total, watch};
+use crate::analysis::{IdlePower, Question, analyse};
 use crate::experiment::Plan;
 use crate::place::Task;
 use crate::store::{Purpose, Slot, Store, Warning};
@@ -94,6 +97,9 @@ impl Runner<'_> {
         self.store
             .warn(&unfinished.with_help("repeat its command with --out FILE --resume to continue it"))?;
         let mut rounds = self.verdict_rounds()?;
+        if self.pace.is_some() {
+            self.measure_idle()?;
+        }
         if let Some(explain) = self.plan.effort.explain {
             self.store.withdraw(SAMPLING_REFUSED)?;
             match self.explain_rounds(rounds, explain.round_limits())? {
@@ -123,8 +129,7 @@ impl Runner<'_> {
         while round < max {
             let (windows, is_begun) = self.windows_to_do(self.every_variant(Purpose::Verdict, round));
             if !windows.is_empty() {
-                let needed =
-                    if round < min { Some(min) } else { self.ledger.rounds_needed(self.plan, round) };
+                let needed = if round < min { Some(min) } else { self.rounds_needed(round)? };
                 let expected =
                     needed.unwrap_or(max).min(max).min(round.saturating_add(self.rounds_in_budget()));
                 if expected <= round && !is_begun {
@@ -140,7 +145,7 @@ impl Runner<'_> {
             round += 1;
         }
         if self.plan.effort.precision.is_some()
-            && self.ledger.rounds_needed(self.plan, round).is_none_or(|needed| needed > round)
+            && self.rounds_needed(round)?.is_none_or(|needed| needed > round)
         {
             let warning =
                 Warning::new(IMPRECISE, "The limit on rounds or time came before the wanted precision.");
@@ -149,13 +154,22 @@ impl Runner<'_> {
         Ok(round)
     }
 
+    fn rounds_needed(&self, rounds: u32) -> Result<Option<u32>, RunError> {
+        let (protocol, kind) = (&self.plan.protocol, self.rig.metering.channels()[0].kind);
+        let idle = protocol
+            .above_idle
+            .then(|| IdlePower::of(self.store, 0, kind, protocol.idle_power))
+            .transpose()?
+            .flatten();
+        Ok(self.ledger.rounds_needed(self.plan, rounds, idle.map_or(0.0, |idle| idle.power_w)))
+    }
+
     /// Gives the number of sampled rounds that there are in the end.
     fn explain_rounds(
         &mut self,
         done_before: u32,
         (min, max): (u32, u32),
     ) -> Result<Result<u32, SamplerError>, RunError> {
-        let mut knows_idle = false;
         for round in 0..max {
             let (windows, is_begun) = self.windows_to_do(self.every_variant(Purpose::Explain, round));
             if windows.is_empty() {
@@ -165,8 +179,9 @@ impl Runner<'_> {
                 return Ok(Ok(round));
             }
             self.get_ready()?;
-            if !std::mem::replace(&mut knows_idle, true) {
-                self.rig.metering.measure_idle(self.rig.interrupt)?;
+            // Functions are billed for the energy above idle, so that has to be known whatever was asked.
+            if !self.rig.metering.knows_idle() {
+                self.rig.metering.measure_idle(None, None, self.rig.interrupt)?;
             }
             let rounds = min.max(round + 1);
             let label = format!("sampling round {} of {rounds}", round + 1);

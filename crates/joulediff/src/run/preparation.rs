@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use super::rig::Made;
 use super::{Progress, RunError, Runner};
 use crate::experiment::{CpuList, Hooks, Plan, Program};
-use crate::interrupt::{Interrupt, Interrupted};
 use crate::store::{Purpose, Status};
 
 impl Runner<'_> {
@@ -22,6 +21,8 @@ impl Runner<'_> {
                 self.rig.hook("set-up", setup, &self.rig.variables(index, None), &self.rig.directories())?;
         }
         self.rig.prepare_images(self.store, &mut |doing| (self.show)(&step(doing)))?;
+
+        self.measure_idle()?;
 
         let warmups = self.plan.protocol.warmup;
         for round in 0..warmups {
@@ -42,10 +43,31 @@ impl Runner<'_> {
         let heating = self.plan.protocol.cpu_warmup;
         if !heating.is_zero() {
             self.announce(Some(format!("warming the CPUs for {}", humantime::format_duration(heating))));
-            heat(heating, self.rig.interrupt)?;
+            heat(|| self.rig.interrupt.sleep(heating))?;
+        }
+        if self.plan.protocol.tuning.warm_until_steady {
+            self.announce(Some("warming the CPUs until their temperature is steady".to_owned()));
+            self.rig.unsteady = heat(|| self.rig.wait_until_steady())?;
         }
         self.pace = Some((Instant::now(), 0));
         Ok(())
+    }
+
+    /// With what set-up has left running, which the runs have around them too.
+    pub(super) fn measure_idle(&mut self) -> Result<(), RunError> {
+        let Plan { protocol, effort, variants, .. } = self.plan;
+        let time = effort.idle.or(protocol.idle_power.map(|_| Duration::ZERO));
+        self.announce(
+            (self.rig.metering.is_sensor() && time != Some(Duration::ZERO))
+                .then(|| "measuring idle power".to_owned()),
+        );
+        let mut idle =
+            self.rig.metering.measure_idle(time, variants[0].work.cpus.as_ref(), self.rig.interrupt)?;
+        // Variants on different numbers of cores have no one idle power on the channel of their own cores.
+        let counts = variants.iter().map(|variant| variant.work.cpus.as_ref().map(CpuList::count));
+        let are_alike = counts.collect::<std::collections::HashSet<_>>().len() == 1;
+        idle.retain(|(channel, _)| are_alike || !self.rig.metering.is_pinned(*channel));
+        Ok(self.store.add_idle(&idle)?)
     }
 
     /// Runs every clean-up whose set-up was begun, even if one fails.
@@ -92,8 +114,8 @@ fn distinct<'a>(plan: &'a Plan, hook: fn(&'a Hooks) -> &'a Option<Program>) -> V
         .collect()
 }
 
-/// Keeps every CPU busy. A warm chip leaks more, so without this the first runs would seem the thriftiest.
-fn heat(time: Duration, interrupt: &Interrupt) -> Result<(), Interrupted> {
+/// Keeps every CPU busy during `wait`. A warm chip leaks more, so without this the first runs would seem the thriftiest.
+fn heat<T>(wait: impl FnOnce() -> T) -> T {
     let is_over = AtomicBool::new(false);
     std::thread::scope(|threads| {
         for _ in 0..CpuList::allowed().count() {
@@ -104,7 +126,7 @@ fn heat(time: Duration, interrupt: &Interrupt) -> Result<(), Interrupted> {
                 }
             });
         }
-        let slept = interrupt.sleep(time);
+        let slept = wait();
         is_over.store(true, Ordering::Relaxed);
         slept
     })

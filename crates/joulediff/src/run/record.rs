@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use joulediff_meter::Timestamp;
 
 use super::lane::{Lane, Observation, Who};
+use super::metering::Usage;
 use super::transcript::{Tally, Transcript};
 use super::trouble::Trouble;
 use super::{Rig, RunError};
@@ -59,12 +60,18 @@ impl Rig<'_> {
             _ => (variant.load.is_some().then_some("load"), &driver),
         };
         let output_tail = self.secrets.hide(&output.tail);
-        let readings = self.metering.readings(seen.start, &cpu, circumstances.cpus);
+        let usage = Usage {
+            start: seen.start,
+            cpu: &cpu,
+            pinned: variant.work.cpus.as_ref(),
+            idle_cpus: circumstances.cpus,
+        };
+        let readings = self.metering.readings(&usage);
         let problem = match &seen.trouble {
             Some((_, trouble)) if !circumstances.suspended => {
                 Some(self.failed(trouble, culprit, &output_tail))
             }
-            _ => self.spoilt(&seen, circumstances.suspended, &readings[0]),
+            _ => self.spoilt(&seen, circumstances.suspended, &readings),
         };
         let counts = problem.is_none() && slot.purpose == Purpose::Verdict;
         let has_own_output = matches!(seen.trouble, Some((_, Trouble::Surroundings(_))));
@@ -91,6 +98,7 @@ impl Rig<'_> {
                 repeats: seen.repeats.max(1),
                 cpu: clock.map(|clock| (clock, cpu)),
                 readings,
+                conditions: self.metering.conditions_from(seen.start),
                 output_tail,
                 profile: profile.map(|profile| stored_profile(profile, seen.start, seen.end)),
                 lines: transcript.lines,
@@ -142,6 +150,9 @@ impl Rig<'_> {
         {
             help += "; if that status is normal for it, add --ignore-failure";
         }
+        if self.host.user.is_some() && output.contains("ermission denied") {
+            help += ". Under sudo it runs as you; --as-root runs it as root";
+        }
         if !self.plan.effort.keep_going {
             help += ". --keep-going records such runs and carries on";
         }
@@ -157,7 +168,7 @@ impl Rig<'_> {
     }
 
     /// Whether the machine or the meter spoilt a run.
-    fn spoilt(&self, seen: &Observation, suspended: bool, main: &Reading) -> Option<Problem> {
+    fn spoilt(&self, seen: &Observation, suspended: bool, readings: &[Reading]) -> Option<Problem> {
         if suspended || seen.paused {
             let help =
                 "keep the machine awake, as with `systemd-inhibit joulediff ...`, and continue with --resume";
@@ -167,9 +178,13 @@ impl Rig<'_> {
                 help: help.to_owned(),
             });
         }
-        let duration = seen.end.since(seen.start);
+        // The run stands for the other meters' sake, and is left out on the main channel alone.
+        if self.metering.has_sound_other(readings) {
+            return None;
+        }
+        let (duration, main) = (seen.end.since(seen.start), &readings[0]);
         // A window that is too short may truly hold no update; it is flagged as short instead.
-        let is_long = self.metering.is_sensor() && duration >= self.metering.min_window();
+        let is_long = self.metering.sees_everything() && duration >= self.metering.min_window();
         let is_still = is_long && main.series.between(0, duration.as_nanos() as i64) <= 0.0;
         let fault = main.fault.clone().or_else(|| is_still.then(|| "the counter stood still".to_owned()))?;
         let help = "check the sensor and continue with --resume, or start again with --meter estimate";
@@ -202,6 +217,7 @@ impl Rig<'_> {
             );
             warnings.push(Warning::new("short-run", message).with_help("give it more to do"));
         }
+        warnings.extend(self.metering.too_slow_for(&format!("`{name}`"), window, 1));
         if seen.left_running {
             let linger = humantime::format_duration(self.plan.protocol.linger);
             let message = format!(

@@ -9,14 +9,14 @@ use joulediff_profile::{Options, Profile, Sampler, SamplerError};
 use super::lane::{Lane, Limits, Who};
 use super::ports::{FreePorts, port_variable};
 use super::record::{Circumstances, Finished};
-use super::{Images, Metering, RunError, window};
+use super::{Images, Metering, RunError, steady, window};
 use crate::experiment::parameters::Values;
 use crate::experiment::{CpuList, Plan, Variant};
-use crate::interrupt::Interrupt;
+use crate::interrupt::{Interrupt, Interrupted};
 use crate::place::Task;
 use crate::place::host::{Host, Scratch};
 use crate::secrets::Secrets;
-use crate::store::{Purpose, Slot};
+use crate::store::{Purpose, Slot, Warning};
 
 /// A sampled run is repeated to this length, so as to hold a few hundred samples.
 const SAMPLED_WINDOW: Duration = Duration::from_millis(300);
@@ -37,6 +37,8 @@ pub(crate) struct Rig<'a> {
     pub(super) free_ports: FreePorts,
     /// Whether the work has shown that samples need a long copy of its stack.
     deep_stacks: bool,
+    /// What is still to be said of a temperature that would not settle.
+    pub(super) unsteady: Option<Warning>,
 }
 
 /// Runs that were made. An error after their window must not lose them, so it comes with them.
@@ -50,12 +52,11 @@ impl<'a> Rig<'a> {
     pub(crate) fn new(
         plan: &'a Plan,
         metering: Metering,
-        sysfs: PathBuf,
+        host: Host,
         random: u64,
         interrupt: &'static Interrupt,
     ) -> Result<Self, RunError> {
-        let host = Host { directory: plan.directory.clone(), sysfs };
-        let scratch = Scratch::create(random)?;
+        let scratch = Scratch::create(random, host.user.clone())?;
         let images = Images::connect(plan, &host, scratch.path(), interrupt)?;
         let free_ports = FreePorts::starting_at(random);
         Ok(Self {
@@ -68,6 +69,7 @@ impl<'a> Rig<'a> {
             interrupt,
             free_ports,
             deep_stacks: false,
+            unsteady: None,
         })
     }
 
@@ -107,6 +109,9 @@ impl<'a> Rig<'a> {
         self.interrupt.check()?;
         if lanes.iter().any(|lane| lane.seen.trouble.is_none()) {
             self.interrupt.sleep(plan.protocol.pause)?;
+            if plan.protocol.tuning.cool_until_steady {
+                self.unsteady = self.wait_until_steady()?.or(self.unsteady.take());
+            }
         }
 
         let started = SystemTime::now();
@@ -130,6 +135,10 @@ impl<'a> Rig<'a> {
             return self.make(slots, is_warmup);
         }
         Ok(Ok(Made { runs, afterwards }))
+    }
+
+    pub(super) fn wait_until_steady(&self) -> Result<Option<Warning>, Interrupted> {
+        steady::wait(&self.metering.conditions, self.plan.protocol.tuning.steady_for(), self.interrupt)
     }
 
     /// Gets a service ready and populated, unless its start-up is to be measured.
@@ -163,8 +172,9 @@ impl<'a> Rig<'a> {
     /// `{scratch}` lasts for this invocation. `{cache}` lasts from one to the next, and whoever uses it makes it.
     pub(super) fn directories(&self) -> Values {
         let set = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let invokers = self.host.user.as_ref().and_then(|user| Some(user.account.as_ref()?.1.clone()));
         let caches = set("XDG_CACHE_HOME")
-            .or_else(|| Some(set("HOME")?.join(".cache")))
+            .or_else(|| Some(invokers.or(set("HOME"))?.join(".cache")))
             .unwrap_or_else(|| self.scratch.path().to_owned());
         let paths = [
             ("scratch", self.scratch.path().to_owned()),

@@ -84,6 +84,7 @@ impl Runner<'_> {
         }
         let first = self.store.add_runs(&runs)?;
         self.ledger.extend(self.store.runs(0, first)?);
+        warnings.extend(self.rig.unsteady.take());
         warnings.iter().try_for_each(|warning| self.store.warn(warning))?;
         // A run that failed because the engine has stopped is better described as that.
         self.rig.images.engine().filter(|_| !errors.is_empty()).map_or(Ok(()), |engine| engine.check())?;

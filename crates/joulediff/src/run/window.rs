@@ -18,7 +18,6 @@ pub(super) fn observe(
     interval: Duration,
     interrupt: &Interrupt,
 ) -> Result<bool, RunError> {
-    let interval = metering.interval(interval);
     let slept_before = time_suspended();
     interrupt.was_stopped();
     metering.open_window();
@@ -40,7 +39,7 @@ pub(super) fn observe(
         let now = Timestamp::now();
         let reading_is_due = now >= next_reading;
         if reading_is_due {
-            metering.read();
+            metering.tick();
             next_reading = now.plus(interval);
         }
         for (index, lane) in active.iter_mut().enumerate() {
@@ -54,6 +53,6 @@ pub(super) fn observe(
             }
         }
     }
-    metering.read();
+    metering.close_window();
     Ok(interrupt.was_stopped() || time_suspended() > slept_before + SHORTEST_SLEEP)
 }

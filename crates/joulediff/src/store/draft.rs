@@ -1,16 +1,20 @@
 //! A result that is built from imported runs. It is written beside its place and moved there once it is whole, so
 //! an import that fails changes nothing.
 
+use std::cell::RefCell;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
 use rusqlite::{Connection, params};
 use tempfile::NamedTempFile;
 
-use super::write::{create, insert_header, insert_lines, insert_reading};
-use super::{Header, ImportedRun, LogLine, Purpose, Reading, Status, Store, StoreError, Warning};
+use super::write::{create, insert_conditions, insert_header, insert_lines, insert_reading};
+use super::{Condition, Header, ImportedRun, LogLine, Purpose, Reading, Status, Store, StoreError, Warning};
 use crate::files;
+
+const RUNS_BETWEEN_FLUSHES: i64 = 32;
 
 /// Readings and lines go in as they are read, and all else at the end. Runs are numbered from 1.
 pub(crate) struct Draft {
@@ -19,6 +23,7 @@ pub(crate) struct Draft {
     target: PathBuf,
     /// The file that it replaces, locked against other writers.
     replaced: Option<File>,
+    flushing: RefCell<Option<JoinHandle<()>>>,
 }
 
 impl Draft {
@@ -38,7 +43,7 @@ impl Draft {
         let target = files::target(path).map_err(unwritable)?;
         let file = files::draft_of(&target).map_err(unwritable)?;
         let store = Store { path: path.to_owned(), ..Store::connect(file.path(), None)? };
-        let draft = Self { store, file, target, replaced };
+        let draft = Self { store, file, target, replaced, flushing: RefCell::default() };
         // Nothing can be lost, so there is no journal; and readings come before the runs that they refer to.
         let settings = "PRAGMA page_size = 16384; PRAGMA journal_mode = off; PRAGMA synchronous = off; \
                         PRAGMA foreign_keys = off; BEGIN";
@@ -57,6 +62,19 @@ impl Draft {
 
     pub(crate) fn add_lines(&self, run: i64, lines: &[LogLine]) -> Result<(), StoreError> {
         self.sql(|db| insert_lines(db, run, lines))
+    }
+
+    /// The last that is saved of a run as it is read.
+    pub(crate) fn close_run(&self, run: i64, conditions: &[Condition]) -> Result<(), StoreError> {
+        self.sql(|db| insert_conditions(db, run, conditions))?;
+        // The disk can take in what is there while more is read, which shortens the wait for it at the end.
+        if run % RUNS_BETWEEN_FLUSHES == 0
+            && self.flushing.borrow().as_ref().is_none_or(JoinHandle::is_finished)
+            && let Ok(file) = self.file.reopen()
+        {
+            self.flushing.replace(Some(thread::spawn(move || drop(file.sync_data()))));
+        }
+        Ok(())
     }
 
     pub(crate) fn remove_lines(&self, run: i64) -> Result<(), StoreError> {
@@ -85,7 +103,7 @@ impl Draft {
         warnings.iter().try_for_each(|warning| self.store.warn(warning))?;
         self.sql(|db| db.execute_batch("COMMIT"))?;
 
-        let Self { store: Store { connection, path, .. }, file, target, replaced } = self;
+        let Self { store: Store { connection, path, .. }, file, target, replaced, .. } = self;
         drop(connection);
         file.as_file().sync_all().map_err(|cause| unwritable(&path, cause))?;
         // What a crash left of the old file's last transaction would be played back into the new one.

@@ -9,6 +9,7 @@ mod read;
 mod records;
 mod resume;
 mod series;
+mod surroundings;
 mod write;
 
 use std::fs::{self, File, OpenOptions, TryLockError};
@@ -21,10 +22,12 @@ pub(crate) use self::draft::Draft;
 pub(crate) use self::error::StoreError;
 pub(crate) use self::records::*;
 pub(crate) use self::series::Series;
+pub(crate) use self::surroundings::*;
 
 /// "JDIF", in the database header.
 const APPLICATION_ID: i32 = 0x4a44_4946;
-/// Raise it with any change to `schema.sql` or `records.rs`, see to older files in [`Store::catch_up`], and
+/// Raise it with any change to `schema.sql` or the records, see to older files in [`Store::catch_up`] and
+/// [`Store::upgrade`], and
 /// add a fixture to `tests/fixtures`.
 const FORMAT_VERSION: i32 = 2;
 
@@ -63,13 +66,16 @@ impl Store {
             return Err(cannot_open(io::Error::other("it is not a regular file")));
         }
         if let Some(directory) = path.parent() {
-            fs::create_dir_all(directory).map_err(cannot_open)?;
+            crate::files::create_folders(directory).map_err(cannot_open)?;
         }
         let file =
             OpenOptions::new().write(true).create(true).truncate(false).open(path).map_err(cannot_open)?;
         // A file system without locks is no reason to refuse.
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             return Err(StoreError::InUse(path.to_owned()));
+        }
+        if found.is_none() {
+            crate::machine::Invoker::hand_over(path);
         }
         match if_exists {
             IfExists::Refuse if found.is_some_and(|found| found.len() > 0) => {
@@ -112,11 +118,26 @@ impl Store {
         }
     }
 
-    /// Lets a file of an earlier version be read and resumed as it is, by standing in for what it lacks.
+    /// Lets a file of an earlier version be read as it is, by standing in for the tables that it lacks.
     fn catch_up(&self, version: i32) -> Result<(), StoreError> {
-        let sources =
-            "PRAGMA temp_store = memory; CREATE TEMP TABLE sources (run INTEGER PRIMARY KEY, name, file)";
-        if version < 2 { self.sql(|db| db.execute_batch(sources)) } else { Ok(()) }
+        let stand_ins = format!("PRAGMA temp_store = memory; {}", tables_since(version, "CREATE TEMP TABLE"));
+        self.sql(|db| db.execute_batch(&stand_ins))
+    }
+
+    /// Brings a file that is to be written to up to this version.
+    pub(crate) fn upgrade(&self) -> Result<(), StoreError> {
+        self.transaction(|db| {
+            let version = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            new_tables(version)
+                .iter()
+                .try_for_each(|table| db.execute_batch(&format!("DROP TABLE temp.{table}")))?;
+            db.execute_batch(&tables_since(version, "CREATE TABLE"))?;
+            if version < FORMAT_VERSION {
+                db.pragma_update(None, "user_version", FORMAT_VERSION)
+            } else {
+                Ok(())
+            }
+        })
     }
 
     pub(crate) fn is_empty(&self) -> Result<bool, StoreError> {
@@ -142,4 +163,16 @@ impl Store {
     fn damaged(&self, detail: impl ToString) -> StoreError {
         StoreError::Damaged { path: self.path.clone(), detail: detail.to_string() }
     }
+}
+
+/// Those that a file of this version lacks.
+fn new_tables(version: i32) -> &'static [&'static str] {
+    if version < 2 { &["sources", "idle", "conditions"] } else { &[] }
+}
+
+/// Their definitions, each beginning with `create`.
+fn tables_since(version: i32, create: &str) -> String {
+    let is_new =
+        |table: &&str| new_tables(version).iter().any(|name| table.starts_with(&format!(" {name} (")));
+    write::SCHEMA.split("CREATE TABLE").filter(is_new).map(|table| format!("{create}{table}")).collect()
 }

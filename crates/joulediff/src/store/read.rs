@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 
 use super::series::decode_pairs;
 use super::{
-    Channel, Frame, Header, ImageRecord, LogLine, Module, Profile, ProofRecord, Reading, RunSummary, Slot,
-    Stack, Store, StoreError, Warning,
+    Channel, Frame, Header, IdleReading, ImageRecord, LogLine, Module, Profile, ProofRecord, Reading,
+    RunSummary, Slot, Stack, Store, StoreError, Warning,
 };
 
 impl Store {
@@ -154,6 +154,26 @@ impl Store {
                 })
             },
         )
+    }
+
+    /// In the order measured.
+    pub(crate) fn idle(&self, channel: usize) -> Result<Vec<IdleReading>, StoreError> {
+        let sql = "SELECT power_w, error_w FROM idle WHERE channel = ?1 ORDER BY rowid";
+        self.rows(sql, [channel as i64], |row| Ok(IdleReading { power_w: row.get(0)?, error_w: row.get(1)? }))
+    }
+
+    /// The idle power that an estimate was made with.
+    pub(crate) fn modelled_idle(&self, channel: usize) -> Result<Option<f64>, StoreError> {
+        let sql = "SELECT idle_w FROM readings WHERE channel = ?1 AND idle_w NOT NULL LIMIT 1";
+        Ok(self.rows(sql, [channel as i64], |row| row.get(0))?.pop())
+    }
+
+    /// Its mean in each run that has it, by the run's id.
+    pub(crate) fn condition(&self, name: &str) -> Result<HashMap<i64, f64>, StoreError> {
+        Ok(self
+            .rows("SELECT run, mean FROM conditions WHERE name = ?1", [name], |row| row.try_into())?
+            .into_iter()
+            .collect())
     }
 
     /// The file that each imported run came from, by its id.

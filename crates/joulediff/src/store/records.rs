@@ -6,7 +6,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, Value
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Series;
+use super::{Condition, Series, State};
 
 /// An enum that is stored, and shown in JSON, as one word for each variant.
 macro_rules! words {
@@ -39,7 +39,12 @@ macro_rules! words {
     };
 }
 
-words!(Kind { Measured = "measured", Estimated = "estimated", });
+words!(Kind {
+    Measured = "measured",
+    Estimated = "estimated",
+    /// A share of something measured.
+    Apportioned = "apportioned",
+});
 
 words!(
     /// Why a run was made.
@@ -100,6 +105,9 @@ pub(crate) struct Phasing {
 pub(crate) struct Units {
     pub(crate) work: Option<String>,
     pub(crate) score: Option<String>,
+    /// Whether a lower score is better, so that one per watt would mean nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) score_is_cost: bool,
 }
 
 /// What is known before the first run.
@@ -135,6 +143,12 @@ pub(crate) struct Design {
     pub(crate) units: Units,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) imported: Option<Imported>,
+    /// Whether the verdict is on the energy above idle.
+    #[serde(default)]
+    pub(crate) above_idle: bool,
+    /// The main channel's idle power, if the user stated it.
+    #[serde(default)]
+    pub(crate) idle_w: Option<f64>,
 }
 
 /// What is known of how imported runs were made.
@@ -154,6 +168,8 @@ pub(crate) struct Machine {
     pub(crate) architecture: Option<String>,
     pub(crate) processor: Option<String>,
     pub(crate) cpus: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) state: Option<State>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -186,6 +202,7 @@ pub(crate) struct Run {
     pub(crate) cpu: Option<(&'static str, Series)>,
     /// One for each channel.
     pub(crate) readings: Vec<Reading>,
+    pub(crate) conditions: Vec<Condition>,
     pub(crate) output_tail: String,
     pub(crate) profile: Option<Profile>,
     pub(crate) lines: Vec<LogLine>,

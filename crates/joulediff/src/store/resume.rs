@@ -59,6 +59,7 @@ fn identity(header: &Header) -> Value {
         "plan": header.plan,
         "the seed": header.design.seed,
         "the meter": channels.join(", "),
+        "the calibration": Some(&header.channels[0].covers).filter(|covers| covers.contains(crate::calibration::CALIBRATED)),
         "the processor": header.machine.processor,
         "the number of CPUs": header.machine.cpus,
     })

@@ -1,5 +1,5 @@
 -- Version 2 of the result file. docs/result-file.md describes it.
--- Version 1 lacks the table `sources`, and every run in it has a start and a duration.
+-- Version 1 lacks the tables `sources`, `idle` and `conditions`, and every run in it has a start and a duration.
 
 CREATE TABLE meta (
     key   TEXT PRIMARY KEY,
@@ -15,7 +15,7 @@ CREATE TABLE channels (
     id     INTEGER PRIMARY KEY, -- from 0; verdicts rest on the first unless another is asked for
     meter  TEXT NOT NULL,
     name   TEXT NOT NULL,
-    kind   TEXT NOT NULL, -- measured or estimated
+    kind   TEXT NOT NULL, -- measured, estimated or apportioned
     covers TEXT NOT NULL
 );
 
@@ -53,6 +53,22 @@ CREATE TABLE readings (
     idle_w   REAL, -- the channel's power with no work, where known
     series   BLOB NOT NULL, -- empty if only the total is known
     PRIMARY KEY (run, channel)
+);
+
+CREATE TABLE idle (
+    channel   INTEGER NOT NULL REFERENCES channels,
+    after_run INTEGER NOT NULL, -- the id of the last run before it, or 0
+    power_w   REAL NOT NULL,
+    error_w   REAL, -- its standard error
+    time_s    REAL NOT NULL
+);
+
+CREATE TABLE conditions (
+    run    INTEGER NOT NULL REFERENCES runs,
+    name   TEXT NOT NULL,
+    mean   REAL NOT NULL,
+    series BLOB NOT NULL, -- in thousandths, and empty if only the mean is known
+    PRIMARY KEY (run, name)
 );
 
 CREATE TABLE profiles (

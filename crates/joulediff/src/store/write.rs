@@ -1,12 +1,13 @@
 //! Writing to a result. Each call is one transaction.
 
+use joulediff_meter::Idle;
 use rusqlite::{Connection, params};
 use serde_json::json;
 
 use super::series::encode_pairs;
 use super::{
-    APPLICATION_ID, FORMAT_VERSION, Header, ImageRecord, LogLine, Profile, ProofRecord, Reading, Run, Series,
-    Store, StoreError, Warning,
+    APPLICATION_ID, Condition, FORMAT_VERSION, Header, ImageRecord, LogLine, Profile, ProofRecord, Reading,
+    Run, Series, Store, StoreError, Warning,
 };
 
 pub(super) const SCHEMA: &str = include_str!("schema.sql");
@@ -69,7 +70,19 @@ impl Store {
         self.sql(|db| db.execute("DELETE FROM warnings WHERE code = ?1", [code]).map(drop))
     }
 
-    fn transaction<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, StoreError> {
+    /// Saves the idle power of some channels, as it is after the runs so far.
+    pub(crate) fn add_idle(&self, idle: &[(usize, Idle)]) -> Result<(), StoreError> {
+        let sql = "INSERT INTO idle SELECT ?1, coalesce(max(id), 0), ?2, ?3, ?4 FROM runs";
+        let row = |(channel, it): &(usize, Idle)| {
+            (*channel as i64, it.power.0, it.standard_error.map(|it| it.0), it.time.as_secs_f64())
+        };
+        self.transaction(|db| idle.iter().try_for_each(|idle| db.execute(sql, row(idle)).map(drop)))
+    }
+
+    pub(super) fn transaction<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
         self.sql(|db| {
             let transaction =
                 rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
@@ -121,6 +134,13 @@ pub(super) fn insert_lines(db: &Connection, run: i64, lines: &[LogLine]) -> rusq
     })
 }
 
+pub(super) fn insert_conditions(db: &Connection, run: i64, conditions: &[Condition]) -> rusqlite::Result<()> {
+    let mut insert = db.prepare_cached("INSERT INTO conditions VALUES (?1, ?2, ?3, ?4)")?;
+    conditions
+        .iter()
+        .try_for_each(|it| insert.execute(params![run, it.name, it.mean, encode(&it.series)]).map(drop))
+}
+
 fn encode(series: &Series) -> Vec<u8> {
     encode_pairs(series.points().iter().copied())
 }
@@ -153,6 +173,7 @@ fn insert_run(db: &Connection, id: i64, run: &Run) -> rusqlite::Result<()> {
         insert_reading(db, id, channel, reading.series.between(0, window) / 1e6, reading)?;
     }
     insert_lines(db, id, &run.lines)?;
+    insert_conditions(db, id, &run.conditions)?;
     run.profile.as_ref().map_or(Ok(()), |profile| insert_profile(db, id, profile))
 }
 

@@ -133,7 +133,7 @@ fn bad_input_names_its_cause_and_leaves_nothing() {
         ("compare true -m 9 -M 3", "at least 9 rounds"),
         ("compare true --timeout soon", "500ms"),
         ("compare true --interval 0", "at least 5ms"),
-        ("compare true --meter ampere", "auto, powercap, estimate"),
+        ("compare true --meter ampere", "auto, powercap, perf"),
         ("compare true --sysfs nowhere", "not a directory"),
         ("compare true --cpus 1023", "are available"),
         ("compare true --resume", "--out"),

@@ -35,7 +35,7 @@ fn two_sockets_with_dram_psys_and_a_duplicate_give_power_times_time_across_wraps
         ("intel-rapl-mmio:0", "package-0", 50.0, 40, 39.0),
     ]);
     let sandbox = Sandbox::new();
-    let document = sandbox.json(&format!("compare 'sleep 3' --rounds 3 --out r.db {}", rapl.flag()));
+    let document = sandbox.json(&format!("compare 'sleep 3' --rounds 3 --idle 0 --out r.db {}", rapl.flag()));
     assert_eq!(document["meter"]["kind"], "measured");
     assert_eq!(
         (&document["meter"]["name"], &document["meter"]["channel"]),
@@ -58,7 +58,7 @@ fn mirrored_dies_count_once_and_distinct_dies_add_up() {
         ("intel-rapl:2", "package-1-die-0", 20.0, 65_532, 100.0),
         ("intel-rapl:3", "package-1-die-1", 20.0, 65_532, 900.0),
     ]);
-    let document = Sandbox::new().json(&format!("compare 'sleep 1' --rounds 3 {}", rapl.flag()));
+    let document = Sandbox::new().json(&format!("compare 'sleep 1' --rounds 3 --idle 0 {}", rapl.flag()));
     assert_within(watts(&document), 100.0, 0.1);
     assert_has(&warning(&document, "channel-left-out"), &["package-0-die-1", "same counter"]);
 }
@@ -66,7 +66,7 @@ fn mirrored_dies_count_once_and_distinct_dies_add_up() {
 #[test]
 fn a_short_command_is_repeated_within_a_window_or_else_flagged() {
     let (rapl, sandbox) = (FakeRapl::new(&ONE_SOCKET), Sandbox::new());
-    sandbox.json(&format!("compare 'echo >> count' --rounds 5 --out r.db {}", rapl.flag()));
+    sandbox.json(&format!("compare 'echo >> count' --rounds 5 --idle 0 --out r.db {}", rapl.flag()));
     let repeats: Vec<u32> = sandbox.query("r.db", "SELECT repeats FROM runs");
     assert_eq!(repeats.iter().sum::<u32>() as usize, sandbox.read("count").len());
     assert!(repeats.iter().any(|&count| count > 1));
@@ -77,7 +77,7 @@ fn a_short_command_is_repeated_within_a_window_or_else_flagged() {
             .all(|&window| window >= 100_000_000)
     );
 
-    let document = sandbox.json(&format!("compare true --prepare true --rounds 5 {}", rapl.flag()));
+    let document = sandbox.json(&format!("compare true --prepare true --rounds 5 --idle 0 {}", rapl.flag()));
     assert_eq!(document["variants"][0]["repeats"], 1.0);
     assert_has(&warning(&document, "short-run"), &["100ms"]);
 }
@@ -97,7 +97,7 @@ fn an_unusable_sensor_is_passed_over_with_its_reason_unless_insisted_on() {
         (&garbled, &["is not a number"]),
         (&absent, &["no energy counters"]),
     ] {
-        let document = sandbox.json(&format!("compare true --rounds 1 {}", rapl.flag()));
+        let document = sandbox.json(&format!("compare true --rounds 1 --idle 0 {}", rapl.flag()));
         assert_eq!(document["meter"]["kind"], "estimated");
         assert_has(&warning(&document, "meter-passed-over"), reason);
         assert_has(&sandbox.error(&format!("compare true --meter powercap {}", rapl.flag())), reason);
@@ -107,7 +107,7 @@ fn an_unusable_sensor_is_passed_over_with_its_reason_unless_insisted_on() {
 #[test]
 fn dram_that_never_counts_is_left_out_of_the_total() {
     let rapl = FakeRapl::new(&[ONE_SOCKET[0], ("intel-rapl:0:0", "dram", 0.0, 65_712, 1.0)]);
-    let document = Sandbox::new().json(&format!("compare 'sleep 0.2' --rounds 1 {}", rapl.flag()));
+    let document = Sandbox::new().json(&format!("compare 'sleep 0.2' --rounds 1 --idle 0 {}", rapl.flag()));
     assert_has(document["meter"]["covers"].as_str().unwrap(), &["without memory"]);
     assert_has(&warning(&document, "channel-left-out"), &["package-0/dram"]);
 }
@@ -130,7 +130,7 @@ fn a_counter_that_freezes_part_way_gives_no_figure() {
 #[test]
 fn together_takes_the_estimate_and_refuses_a_sensor() {
     let (rapl, sandbox) = (FakeRapl::new(&ONE_SOCKET), Sandbox::new());
-    let document = sandbox.json(&format!("compare true true --together --rounds 1 {}", rapl.flag()));
+    let document = sandbox.json(&format!("compare true true --together --rounds 1 --idle 0 {}", rapl.flag()));
     assert_eq!(
         (&document["meter"]["kind"], &document["meter"]["channel"]),
         (&"estimated".into(), &"above-idle".into())
@@ -144,7 +144,7 @@ fn together_takes_the_estimate_and_refuses_a_sensor() {
 #[test]
 fn a_result_is_never_continued_with_another_meter() {
     let (rapl, sandbox) = (FakeRapl::new(&ONE_SOCKET), Sandbox::new());
-    sandbox.json(&format!("compare true --rounds 1 --out r.db {}", rapl.flag()));
+    sandbox.json(&format!("compare true --rounds 1 --idle 0 --out r.db {}", rapl.flag()));
     assert_has(
         &sandbox.error("compare true --rounds 1 --out r.db --resume --meter estimate"),
         &["the meter was"],

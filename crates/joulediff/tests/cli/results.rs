@@ -23,14 +23,15 @@ fn a_result_of_every_version_opens_whole_and_is_left_unchanged() {
 }
 
 #[test]
-fn a_version_1_result_is_resumed_as_it_is() {
+fn a_version_1_result_is_upgraded_when_it_is_resumed() {
     let sandbox = Sandbox::new();
     let command = "compare true --out r.db --resume --meter estimate";
     sandbox.json(&format!("{command} --max-rounds 2"));
-    let downgrade = "DROP TABLE sources; DELETE FROM meta WHERE key = 'command'; PRAGMA user_version = 1";
+    let downgrade = "DROP TABLE sources; DROP TABLE idle; DROP TABLE conditions; \
+                     DELETE FROM meta WHERE key = 'command'; PRAGMA user_version = 1";
     rusqlite::Connection::open(sandbox.path("r.db")).unwrap().execute_batch(downgrade).unwrap();
     assert_eq!(sandbox.json(&format!("{command} --min-rounds 4 --max-rounds 4"))["variants"][0]["runs"], 4);
-    assert_eq!(sandbox.query::<i64>("r.db", "PRAGMA user_version"), [1]);
+    assert_eq!(sandbox.query::<i64>("r.db", "PRAGMA user_version"), [2]);
 }
 
 #[test]

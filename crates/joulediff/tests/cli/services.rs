@@ -141,9 +141,9 @@ fn markers_are_found_amid_far_more_output_than_is_kept() {
 fn a_sensor_is_said_to_include_the_load() {
     let rapl = crate::fake_rapl::FakeRapl::new(&[("intel-rapl:0", "package-0", 40.0, 262_143, 1.0)]);
     let sandbox = with_service(&format!("[measured]\ncommand = './service serve {{port}}'\n{LOAD}"));
-    let document = sandbox.json(&format!("run e.toml --rounds 1 {}", rapl.flag()));
+    let document = sandbox.json(&format!("run e.toml --rounds 1 --idle 0 {}", rapl.flag()));
     assert_eq!(document["meter"]["kind"], "measured");
-    assert_has(&warning(&document, "load-included"), &["--meter estimate"]);
+    assert_has(&warning(&document, "load-included"), &["--channel apportioned"]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 pub(crate) use self::pictures::*;
 pub(crate) use self::statistics::*;
+use super::IdlePower;
 use super::footprint::Footprint;
 use crate::store::{ImageRecord, Kind, Machine, Marker, Warning};
 
@@ -23,6 +24,8 @@ pub(crate) struct Analysis {
     pub(crate) page: Option<String>,
     pub(crate) meter: Meter,
     pub(crate) method: Method,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) idle: Option<IdlePower>,
     pub(crate) machine: Machine,
     /// Its position among the variants.
     #[serde(skip)]
@@ -80,6 +83,8 @@ pub(crate) struct Method {
     pub(crate) margin: f64,
     pub(crate) together: bool,
     pub(crate) imported: bool,
+    /// Whether changes and differences are in the energy above idle.
+    pub(crate) above_idle: bool,
     /// Whether runs are compared within rounds.
     #[serde(skip)]
     pub(crate) is_paired: bool,
@@ -122,6 +127,16 @@ pub(crate) struct Variant {
     pub(crate) score: Option<Spread>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) score_per_watt: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) above_idle_j: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) above_idle_per_work_j: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) score_per_watt_above_idle: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) temperature_c: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) frequency_mhz: Option<Spread>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) phases: Option<Vec<Phase>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -136,6 +136,8 @@ pub(super) struct Figure {
     pub(super) combine: Option<Combine>,
     /// What it counts, such as "request" or "MB/s"
     pub(super) unit: Option<String>,
+    /// For a score: whether a lower one is better, as for a time or a latency [default: false]
+    pub(super) lower_is_better: Option<bool>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -223,7 +225,7 @@ impl Figure {
         if self.value.is_none() && self.pattern.is_none() {
             inherit!(self, base: value, pattern);
         }
-        inherit!(self, base: combine, unit);
+        inherit!(self, base: combine, unit, lower_is_better);
         self
     }
 }

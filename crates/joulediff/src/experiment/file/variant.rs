@@ -38,8 +38,9 @@ impl Builder<'_> {
         let (amount, work_unit) = self
             .figure(overlay(&own.work, &shared.work, format::Figure::over), "work", "unit of work")?
             .unzip();
-        let (score, score_unit) =
-            self.figure(overlay(&own.score, &shared.score, format::Figure::over), "score", "points")?.unzip();
+        let score = overlay(&own.score, &shared.score, format::Figure::over);
+        let score_is_cost = score.as_ref().and_then(|score| score.lower_is_better).unwrap_or_default();
+        let (score, score_unit) = self.figure(score, "score", "points")?.unzip();
         let variant = Variant {
             work: self.program(&measured, &["measured"], compose.as_deref())?,
             load: load.map(|load| self.program(&load, &["load"], compose.as_deref())).transpose()?,
@@ -50,7 +51,7 @@ impl Builder<'_> {
             name: self.name.clone(),
             parameters: self.parameters.clone(),
         };
-        Ok((variant, Units { work: work_unit, score: score_unit }))
+        Ok((variant, Units { work: work_unit, score: score_unit, score_is_cost }))
     }
 
     fn program(
@@ -230,6 +231,13 @@ impl Builder<'_> {
         unit: &str,
     ) -> Result<Option<(Figure, String)>, Mistake> {
         let Some(figure) = figure else { return Ok(None) };
+        if table == "work" && figure.lower_is_better.is_some() {
+            return Err(Mistake::at(
+                &[table, "lower_is_better"],
+                "only a score can be better or worse",
+                "move it under [score]",
+            ));
+        }
         let found = match (figure.value, figure.pattern) {
             (None, Some(pattern)) if pattern.0.captures_len() > 1 => {
                 Figure::Printed { pattern, combine: figure.combine.unwrap_or_default() }

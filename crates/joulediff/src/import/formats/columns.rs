@@ -101,7 +101,7 @@ pub(in crate::import) fn breadth(name: &str) -> u8 {
 }
 
 /// The name of the channel for one logical CPU's core.
-pub(in crate::import) fn core_channel(cpu: u32) -> String {
+pub(crate) fn core_channel(cpu: u32) -> String {
     format!("CORE{cpu}_ENERGY (J)")
 }
 

@@ -4,6 +4,7 @@
 
 use super::columns::{self, Column, REPEATS_COLUMN};
 use super::sheet::{self, Heading};
+use super::usage::Usage;
 use crate::import::Spelling;
 use crate::import::error::{Flaw, Notes};
 use crate::import::recording::{Contents, Recording};
@@ -41,6 +42,7 @@ struct Gathering {
     steps_back: Vec<u64>,
     rows: usize,
     repeats: Option<u32>,
+    usage: Usage,
 }
 
 pub(super) fn read(
@@ -55,7 +57,7 @@ pub(super) fn read(
     let indices: Vec<usize> = columns.iter().map(|column| column.index).collect();
     let mut sheet = sheet::open(text, heading, spelling, &indices, &[time])?;
 
-    let (mut runs, mut skipped) = (vec![Gathering::new(&columns)], Vec::new());
+    let (mut runs, mut skipped) = (vec![Gathering::new(&columns, heading)], Vec::new());
     let (mut after_header, mut cut_off, mut too_wide) = (false, None, None);
     let (mut values, mut longest) = (vec![None; columns.len()], 0);
     while sheet.rows.advance()? {
@@ -85,7 +87,7 @@ pub(super) fn read(
                 || runs.last().is_some_and(|run| run.is_far_from(moment))
         };
         if std::mem::take(&mut after_header) && starts() {
-            runs.push(Gathering::new(&columns));
+            runs.push(Gathering::new(&columns, heading));
         }
         let run = runs.last_mut().expect("there is always a run");
         let outcome = columns.iter().zip(&mut values).try_for_each(|(column, value)| {
@@ -102,7 +104,9 @@ pub(super) fn read(
             notes.perhaps_cut_off(line);
         }
         longest = longest.max(length);
+        let before = run.latest;
         run.add(moment, line, &values);
+        run.usage.add(&sheet, run.latest - before);
         if let (None, Some(column)) = (run.repeats, repeats) {
             run.repeats = sheet.number(column, "")?.map(|count| count as u32);
         }
@@ -119,11 +123,20 @@ pub(super) fn read(
 }
 
 impl Gathering {
-    fn new(columns: &[Column]) -> Self {
+    fn new(columns: &[Column], heading: &Heading) -> Self {
         let track =
             |it: &Column| Track { channel: it.channel.clone(), quantity: it.quantity, points: Vec::new() };
         let tracks = columns.iter().map(track).collect();
-        Self { tracks, first: None, latest: 0, shift: 0, steps_back: Vec::new(), rows: 0, repeats: None }
+        Self {
+            tracks,
+            first: None,
+            latest: 0,
+            shift: 0,
+            steps_back: Vec::new(),
+            rows: 0,
+            repeats: None,
+            usage: Usage::find(&heading.keys),
+        }
     }
 
     fn is_far_from(&self, moment: Moment) -> bool {
@@ -188,6 +201,7 @@ impl Gathering {
                 ..ImportedRun::default()
             },
             measures,
+            conditions: self.usage.conditions(self.latest),
             ..Recording::default()
         })
     }

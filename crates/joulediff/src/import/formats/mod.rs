@@ -5,6 +5,7 @@ mod energibridge;
 mod perf;
 mod sheet;
 mod table;
+mod usage;
 
 use std::sync::LazyLock;
 
@@ -16,8 +17,8 @@ use super::error::{Flaw, Notes};
 use super::recording::Contents;
 use super::text::{Rows, Text};
 
-pub(crate) use self::columns::{ESTIMATED_PREFIX, REPEATS_COLUMN};
-pub(super) use self::columns::{breadth, core_channel};
+pub(super) use self::columns::breadth;
+pub(crate) use self::columns::{ESTIMATED_PREFIX, REPEATS_COLUMN, core_channel};
 
 const SEPARATORS: [u8; 5] = *b",;\t| ";
 const KNOWN: &str = "import reads EnergiBridge files, the output of `perf stat -x, -I 100 -e power/energy-pkg/`, and tables \

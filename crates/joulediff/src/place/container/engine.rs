@@ -100,6 +100,12 @@ impl Engine {
         serde_json::from_str::<Vec<Image>>(&described).ok()?.pop()
     }
 
+    /// That of a running container's first process.
+    pub(crate) fn pid_of(&self, name: &str) -> Option<u32> {
+        let pid = self.call(&["container", "inspect", "--format", "{{.State.Pid}}", "--", name]).ok()?;
+        pid.trim().parse().ok().filter(|&pid| pid > 0)
+    }
+
     /// The command's output, or else what it said of its failure.
     pub(super) fn call(&self, arguments: &[impl AsRef<str>]) -> Result<String, String> {
         self.run(Command::new(self.program).args(arguments.iter().map(AsRef::as_ref)))

@@ -26,6 +26,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::cgroup::Membership;
 use crate::experiment::CpuList;
+use crate::machine::Invoker;
 use crate::place::protocol::{Event, Exit, GO, TERMINATE};
 
 /// Unlike ours, so that `pkill -9 joulediff` leaves the keepers to clean up.
@@ -47,6 +48,10 @@ pub(super) struct Job {
     pub(super) cgroup_under: Option<PathBuf>,
     /// A directory to make now and remove at the end.
     pub(super) scratch: Option<PathBuf>,
+    /// Who runs the program and owns that directory. The keeper stays as it is, to be able to clean up.
+    pub(super) user: Option<Invoker>,
+    /// A cgroup to move into first.
+    pub(super) partition: Option<PathBuf>,
 }
 
 /// Returns only if it could not be set up.
@@ -104,18 +109,29 @@ fn set_up(job: &Job) -> io::Result<Option<Membership>> {
     rustix::thread::set_name(&std::ffi::CString::new(NAME)?)?;
     set_child_subreaper(Some(getpid()))?;
     job.directory.iter().try_for_each(std::env::set_current_dir)?;
+    job.partition.iter().try_for_each(|cgroup| fs::write(cgroup.join("cgroup.procs"), "0"))?;
     if let Some(cpus) = &job.cpus {
         rustix::thread::sched_setaffinity(None, &cpus.to_set())?;
     }
     if let Some(scratch) = &job.scratch {
         DirBuilder::new().mode(0o700).create(scratch)?;
+        job.user.iter().try_for_each(|user| user.give(scratch))?;
     }
     Ok(job.cgroup_under.as_deref().and_then(Membership::join_new))
 }
 
+#[allow(unsafe_code)]
 fn start(job: &Job) -> io::Result<(Timestamp, u32)> {
     let (program, arguments) = job.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
+    let is_for_a_meter = |name: &str| name.starts_with("JOULEDIFF_") && name.ends_with("_PASSWORD");
+    std::env::vars_os()
+        .filter(|it| it.0.to_str().is_some_and(is_for_a_meter))
+        .for_each(|it| _ = command.env_remove(it.0));
+    if let Some(user) = &job.user {
+        // SAFETY: it only makes system calls on values that it already owns, which is allowed after a fork.
+        unsafe { command.envs(user.variables()).pre_exec(user.becoming()) };
+    }
     command.args(arguments).envs(&job.variables).process_group(0);
     command.stdin(job.input.as_ref().map(File::open).transpose()?.map_or_else(Stdio::null, Stdio::from));
     if job.discard_output {

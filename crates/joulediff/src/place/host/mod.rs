@@ -4,7 +4,7 @@ mod cgroup;
 pub(crate) mod keeper;
 
 use std::io::{self, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -14,15 +14,20 @@ use joulediff_meter::cpu::{CgroupClock, CpuClock, TaskClock, TreeClock};
 
 use self::keeper::Job;
 use super::capture::Capture;
-use super::{Event, Place, PlaceError, Staging, Task};
+use super::{Event, Place, PlaceError, Shown, Staging, Task};
 use crate::experiment::Program;
+use crate::machine::Invoker;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Host {
     /// What relative paths start from.
     pub(crate) directory: PathBuf,
     /// Where the host's `/sys` is mounted.
     pub(crate) sysfs: PathBuf,
+    /// Whose programs they are, if not ours.
+    pub(crate) user: Option<Invoker>,
+    /// The cgroup for the work that is billed, if it has its CPUs to itself.
+    pub(crate) partition: Option<PathBuf>,
 }
 
 impl Place for Host {
@@ -45,6 +50,8 @@ impl Place for Host {
                 .and_then(|input| std::path::absolute(self.directory.join(input)).ok()),
             discard_output: program.discard_output,
             cgroup_under: staging.billed.then(|| self.sysfs.clone()),
+            user: self.user.clone(),
+            partition: self.partition.clone().filter(|_| staging.billed),
             ..Job::default()
         };
         let (mut task, cgroup) = launch(&job, staging).map_err(PlaceError::during("start a process"))?;
@@ -70,10 +77,10 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
-    pub(crate) fn create(token: u64) -> Result<Self, PlaceError> {
+    pub(crate) fn create(token: u64, user: Option<Invoker>) -> Result<Self, PlaceError> {
         let parent = std::path::absolute(std::env::temp_dir()).unwrap_or_else(|_| PathBuf::from("/tmp"));
         let path = parent.join(format!("joulediff-{token:016x}"));
-        let job = Job { scratch: Some(path.clone()), ..Job::default() };
+        let job = Job { scratch: Some(path.clone()), user, ..Job::default() };
         let (keeper, _) =
             launch(&job, &Staging::default()).map_err(|cause| PlaceError::Scratch { parent, cause })?;
         Ok(Self { path, _keeper: keeper })
@@ -88,14 +95,25 @@ impl Scratch {
 fn launch(job: &Job, staging: &Staging) -> io::Result<(Task, Option<PathBuf>)> {
     let (mut line, theirs) = UnixStream::pair()?;
     let (capture, output) = Capture::open(staging)?;
+    // A program may open its output again by name, as /dev/stdout, which takes its owner's permission.
+    job.user.iter().for_each(|user| _ = std::os::unix::fs::fchown(&output, Some(user.uid), None));
+    let (stdout, stderr) = match staging.shown {
+        None => (output.try_clone()?, output),
+        Some(Shown::AsOurs) => {
+            (io::stdout().as_fd().try_clone_to_owned()?, io::stderr().as_fd().try_clone_to_owned()?)
+        }
+        Some(Shown::OnErrors) => {
+            (io::stderr().as_fd().try_clone_to_owned()?, io::stderr().as_fd().try_clone_to_owned()?)
+        }
+    };
     // In a process group of its own, it outlives a signal to ours and can still clean up. `/proc/self/exe`
     // works even if the binary is replaced during a long experiment.
     let child = Command::new("/proc/self/exe")
         .arg0(keeper::NAME)
         .arg(keeper::ARGUMENT)
         .stdin(OwnedFd::from(theirs))
-        .stdout(output.try_clone()?)
-        .stderr(output)
+        .stdout(stdout)
+        .stderr(stderr)
         .process_group(0)
         .spawn()?;
     let mut keeper = Keeper { child, cgroup: None };

@@ -31,6 +31,9 @@ pub(super) fn machine_and_plan(Subject { analysis, pictures }: Subject) -> Vec<B
         .flat_map(|it| &it.images)
         .map(|it| format!("{} ({})", it.reference, it.digest.as_ref().unwrap_or(&it.id)));
     let left_out: usize = variants.iter().map(|it| it.excluded_runs).sum();
+    let state = machine.state.clone().unwrap_or_default();
+    let on = |is_on: bool| if is_on { "on" } else { "off" }.to_owned();
+    let unless_empty = |items: Vec<String>| Some(listed_up_to(20, items)).filter(|text| !text.is_empty());
     let facts = [
         ("Machine", method.imported.then(|| "not known: the runs were imported".to_owned())),
         ("Processor", machine.processor.clone()),
@@ -43,6 +46,18 @@ pub(super) fn machine_and_plan(Subject { analysis, pictures }: Subject) -> Vec<B
                 .zip(machine.architecture.as_ref())
                 .map(|(kernel, kind)| format!("Linux {kernel}, {kind}")),
         ),
+        ("Governor", unless_empty(state.governors)),
+        ("Turbo", state.turbo.map(on)),
+        ("SMT", state.smt.map(on)),
+        (
+            "Other load",
+            state
+                .background_load
+                .zip(state.steal)
+                .map(|(load, steal)| format!("{} of the CPUs, and {} stolen", percent(load), percent(steal))),
+        ),
+        ("On battery", state.on_battery.map(|it| if it { "yes" } else { "no" }.to_owned())),
+        ("Tuning", unless_empty(state.tuning)),
         (
             "Recorded",
             recorded()

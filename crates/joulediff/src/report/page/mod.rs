@@ -22,7 +22,7 @@ const VERDICTS_SHOWN: usize = 12;
 #[template(path = "page.html")]
 struct Page {
     title: String,
-    is_estimate: bool,
+    kind: Kind,
     verdicts: Vec<Finding>,
     basis: Vec<String>,
     notes: Vec<Warning>,
@@ -120,7 +120,7 @@ pub(crate) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
             "Energy of {}",
             listed(analysis.variants.iter().map(|it| super::shortened(&it.name, 40)))
         ),
-        is_estimate: analysis.meter.kind == Kind::Estimated,
+        kind: analysis.meter.kind,
         verdicts,
         basis: sentences::basis(analysis).iter().map(|sentence| plain(sentence)).collect(),
         notes: sentences::notes(analysis).into_iter().map(tidy).collect(),

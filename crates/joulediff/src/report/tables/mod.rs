@@ -92,6 +92,11 @@ fn provenance(Analysis { meter, .. }: &Analysis) -> String {
     format!("{}, channel {}", meter.kind.word(), meter.channel)
 }
 
+/// What to put after "energy" where it is what the verdict compares.
+pub(super) fn above_idle(analysis: &Analysis) -> &'static str {
+    if analysis.method.above_idle { " above idle" } else { "" }
+}
+
 /// `write` gives a figure its digits and its unit.
 pub(super) fn variants(analysis: &Analysis, write: fn(f64, &str) -> String) -> Option<Table> {
     let mean = |spread: Option<Spread>, unit| spread.map(|spread| write(spread.mean, unit));
@@ -108,17 +113,24 @@ pub(super) fn variants(analysis: &Analysis, write: fn(f64, &str) -> String) -> O
     };
     let [work, score] = [&analysis.method.work_unit, &analysis.method.score_unit]
         .map(|unit| unit.as_deref().unwrap_or_default());
-    let energy =
-        if analysis.meter.kind == Kind::Estimated { "estimated energy ± sd" } else { "energy ± sd" };
+    let energy = match analysis.meter.kind {
+        Kind::Measured => "energy ± sd".to_owned(),
+        other => format!("{} energy ± sd", other.word()),
+    };
     Builder::new(&analysis.variants)
         .text("variant", |it| it.name.clone())
-        .figures(energy, |it| with_sd(it.energy_j, "J"))
+        .figures(&energy, |it| with_sd(it.energy_j, "J"))
+        .figures("above idle", |it| mean(it.above_idle_j, "J"))
         .figures("time ± sd", |it| with_sd(it.time_s, "s"))
         .figures("CPU time", |it| mean(it.cpu_time_s, "s"))
         .figures("power", |it| Some(write(it.power_w?, "W")))
         .figures(&format!("per {work}"), |it| mean(it.energy_per_work_j, "J"))
+        .figures(&format!("per {work} above idle"), |it| mean(it.above_idle_per_work_j, "J"))
         .figures(score, |it| Some(amount(it.score?.mean)))
         .figures(&format!("{score} per watt"), |it| Some(amount(it.score_per_watt?.mean)))
+        .figures("per watt above idle", |it| Some(amount(it.score_per_watt_above_idle?.mean)))
+        .figures("°C", |it| Some(format!("{:.0}", it.temperature_c?.mean)))
+        .figures("MHz", |it| Some(format!("{:.0}", it.frequency_mhz?.mean)))
         .figures("runs", runs)
         .finish(format!("Means per run ({})", provenance(analysis)))
 }
@@ -154,7 +166,8 @@ pub(super) fn comparisons(analysis: &Analysis) -> Option<Table> {
         .figures("from time", |it| it.split.map(|split| part(split.time_change, split.time_j)))
         .figures("from power", |it| it.split.map(|split| part(split.power_change, split.power_j)))
         .finish(format!(
-            "Energy against {} ({})",
+            "Energy{} against {} ({})",
+            above_idle(analysis),
             analysis.variants[analysis.baseline].name,
             provenance(analysis)
         ))

@@ -45,7 +45,11 @@ pub(in crate::report) fn phases(
         .difference(|it| it.difference)
         .figures("share", |it| it.share.filter(|_| comparison.outcome.verdict.differs()).map(percent))
         .text("remark", |it| if it.resolved { "" } else { sentences::UNRESOLVED }.to_owned())
-        .finish(caption(&format!("{approximate} per phase"), analysis, comparison))
+        .finish(caption(
+            &format!("{approximate}{} per phase", super::above_idle(analysis)),
+            analysis,
+            comparison,
+        ))
 }
 
 fn caller(function: &Function) -> String {

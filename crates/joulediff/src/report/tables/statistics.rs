@@ -110,7 +110,8 @@ pub(in crate::report) fn stability(analysis: &Analysis) -> Option<Table> {
         .figures("RCIW", |it| it.1.rciw.map(share))
         .figures("RMAD", |it| it.1.rmad.map(share))
         .finish(format!(
-            "Harrell-Davis quantiles of energy per {unit}, with Maritz-Jarrett intervals ({})",
+            "Harrell-Davis quantiles of energy{} per {unit}, with Maritz-Jarrett intervals ({})",
+            super::above_idle(analysis),
             provenance(analysis)
         ))
 }

@@ -207,7 +207,7 @@ impl<R: BufRead> Table<'_, R> {
             round: self.text("round").parse().ok(),
             start,
             run,
-            measures: Vec::new(),
+            ..Recording::default()
         })
     }
 

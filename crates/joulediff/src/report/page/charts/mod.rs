@@ -33,18 +33,21 @@ impl Subject<'_> {
         format!("c{}", self.place(variant) % COLOURS)
     }
 
-    /// An axis says so if its quantity is an estimate, since a chart may be saved alone.
+    /// An axis says so if its quantity is not measured, since a chart may be saved alone.
     fn named(self, quantity: &str) -> String {
-        let name = if self.analysis.meter.kind == Kind::Estimated {
-            format!("estimated {quantity}")
-        } else {
-            quantity.to_owned()
+        let name = match self.analysis.meter.kind {
+            Kind::Measured => quantity.to_owned(),
+            other => format!("{} {quantity}", other.word()),
         };
         name[..1].to_uppercase() + &name[1..]
     }
 
     fn energy_per_unit(self) -> String {
         let unit = crate::report::shortened(self.analysis.method.work_unit.as_deref().unwrap_or("run"), 12);
-        self.named(&format!("energy per {unit}"))
+        self.named(&if self.analysis.method.above_idle {
+            "above idle".to_owned()
+        } else {
+            format!("energy per {unit}")
+        })
     }
 }

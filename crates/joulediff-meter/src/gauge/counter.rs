@@ -1,26 +1,24 @@
-//! Turning the raw values of a counter that wraps into a total that does not.
+//! Turning the raw values of a counter, which may wrap, into a total.
 
 use std::time::Duration;
 
 use crate::{Fault, Microjoules, Timestamp, Watts};
 
-/// No single zone draws this much; a larger step is a reset or a fault.
-const IMPLAUSIBLE: Watts = Watts(5_000.0);
-/// Allows for a counter that updates in bursts, so that one step may hold more than its gap's energy.
-const UPDATE_SLACK: Duration = Duration::from_millis(100);
-/// A live package counter moves every millisecond.
-const LONGEST_STANDSTILL: Duration = Duration::from_millis(750);
-
-/// The step from `before` to `after` on a counter that wraps at `range`.
-pub(super) fn step(before: u64, after: u64, range: u64) -> u64 {
-    if after >= before { after - before } else { range.saturating_sub(before).saturating_add(after) }
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    /// The microjoules at which it wraps. Without one, a fall is a reset.
+    pub(super) range: Option<u64>,
+    /// How long it may stand still. An idle graphics unit may truly draw nothing, and has no limit.
+    pub(super) standstill: Option<Duration>,
+    /// A larger step is a reset or a fault.
+    pub(super) most: Watts,
+    /// Allows for a counter that updates in bursts, so that one step may hold more than its gap's energy.
+    pub(super) slack: Duration,
 }
 
 /// One window's total on one counter.
 pub(super) struct Counter {
-    range: u64,
-    /// Whether standing still is a fault. An idle graphics unit may truly draw nothing.
-    always_draws: bool,
+    limits: Limits,
     window: Option<Window>,
 }
 
@@ -33,8 +31,12 @@ struct Window {
 }
 
 impl Counter {
-    pub(super) fn new(range: u64, always_draws: bool) -> Self {
-        Self { range, always_draws, window: None }
+    pub(super) fn new(limits: Limits) -> Self {
+        Self { limits, window: None }
+    }
+
+    pub(super) fn may_stand_still(&self) -> bool {
+        self.limits.standstill.is_none()
     }
 
     pub(super) fn restart(&mut self) {
@@ -51,7 +53,7 @@ impl Counter {
             total: Ok(Microjoules(0)),
         });
         let total = window.total.clone()?;
-        window.total = raw.and_then(|raw| window.add(total, raw, now, self.range, self.always_draws));
+        window.total = raw.and_then(|raw| window.add(total, raw, now, self.limits));
         window.total.clone()
     }
 }
@@ -62,23 +64,26 @@ impl Window {
         total: Microjoules,
         raw: u64,
         now: Timestamp,
-        range: u64,
-        always_draws: bool,
+        limits: Limits,
     ) -> Result<Microjoules, Fault> {
-        let gap = now.since(self.last_read);
-        let step = Microjoules(step(self.raw, raw, range));
-        if let Some(power) = step.mean_power(gap + UPDATE_SLACK).filter(|&power| power > IMPLAUSIBLE) {
+        let Limits { range, standstill, most, slack } = limits;
+        let (gap, still) = (now.since(self.last_read), now.since(self.last_moved));
+        let step = Microjoules(match raw.checked_sub(self.raw) {
+            Some(rise) => rise,
+            None => range.ok_or(Fault::Reset)?.saturating_sub(self.raw).saturating_add(raw),
+        });
+        if let Some(power) = step.mean_power(still + slack).filter(|&power| power > most) {
             return Err(Fault::Implausible(power));
         }
         let so_far = self.last_read.since(self.opened);
-        let usual = total.mean_power(so_far).filter(|_| so_far >= UPDATE_SLACK);
-        if usual.is_some_and(|power| power.over(gap) >= Microjoules(range).joules()) {
+        let usual = total.mean_power(so_far).filter(|_| so_far >= slack);
+        if usual.zip(range).is_some_and(|(power, range)| power.over(gap) >= Microjoules(range).joules()) {
             return Err(Fault::Gap(gap));
         }
         if step.0 > 0 {
             self.last_moved = now;
-        } else if always_draws && now.since(self.last_moved) > LONGEST_STANDSTILL {
-            return Err(Fault::Frozen(now.since(self.last_moved)));
+        } else if standstill.is_some_and(|longest| still > longest) {
+            return Err(Fault::Frozen(still));
         }
         (self.raw, self.last_read) = (raw, now);
         Ok(Microjoules(total.0 + step.0))
@@ -90,9 +95,19 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
+    fn counter(range: u64, always_draws: bool) -> Counter {
+        let standstill = always_draws.then_some(Duration::from_millis(750));
+        Counter::new(Limits {
+            range: Some(range),
+            standstill,
+            most: Watts(5e3),
+            slack: Duration::from_millis(100),
+        })
+    }
+
     /// The total after reading each `(milliseconds, raw)`.
     fn total(range: u64, always_draws: bool, reads: &[(u64, u64)]) -> Result<Microjoules, Fault> {
-        let mut counter = Counter::new(range, always_draws);
+        let mut counter = counter(range, always_draws);
         let totals: Vec<_> =
             reads.iter().map(|&(ms, raw)| counter.advance(Ok(raw), Timestamp(ms * 1_000_000))).collect();
         totals.last().unwrap().clone()
@@ -118,7 +133,7 @@ mod tests {
 
     #[test]
     fn a_fault_lasts_until_the_next_window() {
-        let mut counter = Counter::new(1_000, true);
+        let mut counter = counter(1_000, true);
         assert!(counter.advance(Err(Fault::Unreadable("EINVAL".into())), Timestamp(0)).is_err());
         assert!(counter.advance(Ok(7), Timestamp(1)).is_err());
         counter.restart();

@@ -1,0 +1,133 @@
+//! The fit, and its error on runs that were left out of it.
+//!
+//! Runs of one variant are so alike that leaving out one of them would flatter the fit. So a whole experiment is left
+//! out at a time if there are several, and otherwise a whole variant.
+
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+
+use super::observe::{Observation, Observations};
+use super::{Calibration, CalibrationError, FORMAT};
+
+/// The runs' busy CPUs have to vary by this share of their mean, or idle power cannot be told from busy.
+const LEAST_SPREAD: f64 = 0.02;
+
+/// Serialised, it is the JSON of `calibrate`.
+#[derive(Serialize)]
+pub(crate) struct Fitted {
+    pub(crate) format: u32,
+    pub(crate) calibration: Calibration,
+    pub(crate) left_out: Vec<Trial>,
+}
+
+/// One variant's mean, as measured and as estimated by a fit that had not seen it.
+#[derive(Serialize)]
+pub(crate) struct Trial {
+    pub(crate) experiment: String,
+    pub(crate) variant: String,
+    pub(crate) measured_j: f64,
+    pub(crate) estimated_j: f64,
+    pub(crate) error: f64,
+    /// Against its experiment's first variant, if that was left out with it.
+    pub(crate) measured_change: Option<f64>,
+    pub(crate) estimated_change: Option<f64>,
+}
+
+pub(crate) fn fit(
+    Observations { runs, channel, processor, cpus }: Observations,
+) -> Result<Fitted, CalibrationError> {
+    let help = "add runs that keep the CPUs more or less busy, and check that the meter sees the processor";
+    let unfit = || CalibrationError::new("these runs do not show energy rising with CPU use", help);
+    let (idle_w, busy_w) = powers(runs.iter()).ok_or_else(unfit)?;
+    let are_several = runs.iter().any(|run| run.experiment != runs[0].experiment);
+    let group = |run: &'_ Observation| if are_several { run.experiment.clone() } else { run.variant.clone() };
+    let trials = |name: String| {
+        let (own, rest): (Vec<&Observation>, Vec<_>) = runs.iter().partition(|run| group(run) == name);
+        powers(rest.into_iter()).map(|powers| tried_on(&own, powers))
+    };
+    let left_out: Vec<Trial> =
+        runs.iter().map(group).collect::<IndexSet<_>>().into_iter().filter_map(trials).flatten().collect();
+    let error = Some(left_out.iter().map(|trial| trial.error.abs()).sum::<f64>() / left_out.len() as f64)
+        .filter(|it| it.is_finite());
+    let calibration = Calibration {
+        format: FORMAT,
+        idle_w,
+        busy_w,
+        channel: channel.name,
+        covers: channel.covers,
+        processor,
+        cpus,
+        runs: runs.len(),
+        error,
+    };
+    Ok(Fitted { format: crate::analysis::model::JSON_FORMAT, calibration, left_out })
+}
+
+/// Idle and busy watts, by least squares of the relative errors. Idle power is not let below zero.
+fn powers<'a>(runs: impl Iterator<Item = &'a Observation>) -> Option<(f64, f64)> {
+    let rows: Vec<[f64; 2]> = runs.map(|run| [run.time_s / run.energy_j, run.cpu_s / run.energy_j]).collect();
+    let sum = |term: fn(&[f64; 2]) -> f64| rows.iter().map(term).sum::<f64>();
+    let (tt, tc, cc) = (sum(|it| it[0] * it[0]), sum(|it| it[0] * it[1]), sum(|it| it[1] * it[1]));
+    let (t, c, determinant) = (sum(|it| it[0]), sum(|it| it[1]), tt * cc - tc * tc);
+    let (idle, busy) = ((t * cc - c * tc) / determinant, (c * tt - t * tc) / determinant);
+    let found = if idle < 0.0 { (0.0, c / cc) } else { (idle, busy) };
+    Some(found).filter(|found| {
+        determinant > (LEAST_SPREAD * tc).powi(2) && (1e-6..1e5).contains(&found.1) && found.0 < 1e5
+    })
+}
+
+fn tried_on(runs: &[&Observation], (idle_w, busy_w): (f64, f64)) -> Vec<Trial> {
+    let mut variants: IndexMap<&str, Vec<&Observation>> = IndexMap::new();
+    runs.iter().for_each(|run| variants.entry(&run.variant).or_default().push(run));
+    let means = |own: &[&Observation]| {
+        let mean = |figure: &dyn Fn(&Observation) -> f64| {
+            own.iter().map(|run| figure(run)).sum::<f64>() / own.len() as f64
+        };
+        (mean(&|run| run.energy_j), mean(&|run| idle_w * run.time_s + busy_w * run.cpu_s))
+    };
+    let first = means(&variants[0]);
+    let trial = |(index, own): (usize, &Vec<&Observation>)| {
+        let (measured_j, estimated_j) = means(own);
+        Trial {
+            experiment: own[0].experiment.clone(),
+            variant: own[0].variant.clone(),
+            measured_j,
+            estimated_j,
+            error: estimated_j / measured_j - 1.0,
+            measured_change: (index > 0).then_some(measured_j / first.0 - 1.0),
+            estimated_change: (index > 0 && first.1 > 0.0).then_some(estimated_j / first.1 - 1.0),
+        }
+    };
+    variants.values().enumerate().map(trial).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn run((idle, busy): (f64, f64), (time_s, cpus): (f64, f64)) -> Observation {
+        Observation {
+            experiment: String::new(),
+            variant: String::new(),
+            energy_j: (idle + busy * cpus) * time_s,
+            time_s,
+            cpu_s: cpus * time_s,
+        }
+    }
+
+    #[test]
+    fn runs_that_are_equally_busy_or_a_meter_that_ignores_the_cpus_fit_nothing() {
+        assert_eq!(powers([(1.0, 1.0), (9.0, 1.001)].map(|it| run((5.0, 9.0), it)).iter()), None);
+        assert_eq!(powers([(1.0, 0.0), (1.0, 2.0)].map(|it| run((5.0, 0.0), it)).iter()), None);
+    }
+
+    proptest! {
+        #[test]
+        fn exact_runs_give_their_powers_back(truth in (0.1..200.0f64, 0.5..30.0f64), more in prop::collection::vec((0.1..99.0f64, 0.0..8.0f64), 0..9)) {
+            let runs: Vec<Observation> = [(1.0, 0.0), (2.0, 4.0)].into_iter().chain(more).map(|it| run(truth, it)).collect();
+            let (idle, busy) = powers(runs.iter()).unwrap();
+            prop_assert!((idle / truth.0 - 1.0).abs() < 1e-6 && (busy / truth.1 - 1.0).abs() < 1e-6);
+        }
+    }
+}

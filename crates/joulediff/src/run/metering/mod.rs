@@ -1,0 +1,321 @@
+//! The experiment's sources of energy figures, and their readings during a window.
+
+mod channels;
+mod sensors;
+mod share;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use joulediff_meter::{Conditions, Idle, Microjoules, Recorder, Timestamp, Trace};
+
+pub(crate) use self::channels::APPORTIONED;
+use self::channels::{Offer, Recipe};
+pub(crate) use self::sensors::Wanted;
+use super::RunError;
+use crate::calibration::Calibration;
+use crate::experiment::{CpuList, Plan, Site, Variant};
+use crate::interrupt::Interrupt;
+use crate::machine::CpuTimes;
+use crate::store::{CELSIUS, Channel, Condition, Kind, MEGAHERTZ, Reading, SensorState, Series, Warning};
+
+/// Lets what ran before die down.
+const IDLE_SETTLING: Duration = Duration::from_millis(500);
+const IDLE_WINDOW: Duration = Duration::from_secs(2);
+/// Asking a core for its frequency wakes it, so it is asked seldom.
+const CONDITIONS_EVERY: Duration = Duration::from_secs(1);
+
+/// What is asked of the meters.
+pub(crate) struct Wishes<'a> {
+    pub(crate) meters: &'a [Wanted],
+    pub(crate) sysfs: &'a Path,
+    pub(crate) calibration: Option<&'a Calibration>,
+    pub(crate) interval: Duration,
+    pub(crate) together: bool,
+    /// The CPUs that all the work is pinned to; or none, to have every core.
+    pub(crate) cores: Option<Vec<usize>>,
+    /// Whether other programs are meant to run beside the work.
+    pub(crate) shares_machine: bool,
+}
+
+impl Wishes<'_> {
+    pub(crate) fn for_plan(self, plan: &Plan) -> Self {
+        let has_others = |variant: &Variant| {
+            variant.members().count() > 1 || matches!(variant.work.site, Site::Compose(_))
+        };
+        Self {
+            interval: plan.interval(),
+            together: plan.protocol.together,
+            cores: plan.pinned_cpus().map(|cpus| cpus.iter().collect()),
+            shares_machine: plan.variants.iter().any(has_others),
+            ..self
+        }
+    }
+}
+
+pub(crate) struct Metering {
+    recorder: Recorder,
+    /// The main channel first.
+    offers: Vec<Offer>,
+    /// Why a better source was not used, and what these leave out.
+    pub(crate) warnings: Vec<Warning>,
+    pub(crate) sensors: Vec<SensorState>,
+    pub(crate) conditions: Conditions,
+    /// `/proc/stat`, if a channel needs the machine's CPU time.
+    stat: Option<PathBuf>,
+    /// From the last time that idle power was measured.
+    idle: Vec<Trace>,
+    /// In its place, for the main channel and what is apportioned from it.
+    pub(crate) stated_idle_w: Option<f64>,
+    window: Window,
+}
+
+/// On the monotonic clock.
+#[derive(Default)]
+struct Window {
+    traces: Vec<Trace>,
+    busy: Series,
+    /// Thousandths of a degree, and of a megahertz.
+    conditions: [Series; 2],
+    next_conditions: Option<Timestamp>,
+}
+
+/// What a run's readings are worked out from, besides the sensors'.
+pub(crate) struct Usage<'a> {
+    pub(crate) start: Timestamp,
+    /// Cumulative CPU nanoseconds from the start.
+    pub(crate) cpu: &'a Series,
+    pub(crate) pinned: Option<&'a CpuList>,
+    /// How many CPUs' idle power the estimate charges.
+    pub(crate) idle_cpus: usize,
+}
+
+impl Metering {
+    pub(crate) fn open(wishes: &Wishes) -> Result<Self, RunError> {
+        let opened = sensors::open(wishes)?;
+        let (warnings, specs) =
+            (opened.warnings(), opened.meters.iter().map(|it| it.spec()).collect::<Vec<_>>());
+        let offers = match (specs.is_empty(), wishes.calibration) {
+            (true, calibration) => channels::of_estimate(calibration, wishes.together),
+            (false, None) => channels::of_sensors(&specs, wishes),
+            (false, Some(_)) => return Err(RunError::EstimateAmongSensors),
+        };
+        let used = specs.iter().map(|spec| SensorState { name: spec.name.clone(), problem: None });
+        let unused = opened
+            .passed_over
+            .iter()
+            .map(|(name, error)| SensorState { name: name.clone(), problem: Some(error.to_string()) });
+        let cpus = wishes
+            .cores
+            .clone()
+            .filter(|cpus| !cpus.is_empty())
+            .unwrap_or_else(|| CpuList::allowed().iter().collect());
+        Ok(Self {
+            sensors: used.chain(unused).collect(),
+            stat: offers
+                .iter()
+                .any(|it| it.channel.kind == Kind::Apportioned)
+                .then(|| CpuTimes::path(wishes.sysfs)),
+            recorder: Recorder::new(opened.meters, wishes.interval),
+            offers,
+            warnings,
+            conditions: Conditions::find(wishes.sysfs, &cpus),
+            idle: Vec::new(),
+            stated_idle_w: None,
+            window: Window::default(),
+        })
+    }
+
+    pub(crate) fn channels(&self) -> Vec<Channel> {
+        self.offers.iter().map(|offer| offer.channel.clone()).collect()
+    }
+
+    /// Makes this channel the main one.
+    pub(crate) fn put_first(&mut self, name: &str) -> Result<(), RunError> {
+        let names: Vec<String> = self.offers.iter().map(|offer| offer.channel.name.clone()).collect();
+        self.offers[..=crate::analysis::choose("channel", Some(name), &names)?].rotate_right(1);
+        Ok(())
+    }
+
+    /// Keeps to the channels of a result that is resumed, if it has them all: an earlier release may have offered fewer.
+    pub(crate) fn keep_to(&mut self, stored: &[Channel]) {
+        let place = |offer: &Offer| {
+            stored.iter().position(|it| (&it.meter, &it.name) == (&offer.channel.meter, &offer.channel.name))
+        };
+        if self.offers.iter().filter_map(place).count() == stored.len() {
+            self.offers.retain(|offer| place(offer).is_some());
+            self.offers.sort_by_key(place);
+        }
+    }
+
+    pub(crate) fn is_sensor(&self) -> bool {
+        self.offers[0].channel.kind != Kind::Estimated
+    }
+
+    /// Whether the main channel has in it all that the machine does.
+    pub(crate) fn sees_everything(&self) -> bool {
+        matches!(self.offers[0].recipe, Recipe::Sensor(_))
+    }
+
+    pub(super) fn knows_idle(&self) -> bool {
+        !self.idle.is_empty() || self.stated_idle_w.is_some()
+    }
+
+    pub(super) fn is_pinned(&self, channel: usize) -> bool {
+        matches!(self.offers[channel].recipe, Recipe::Pinned(_))
+    }
+
+    /// The shortest window that the main channel resolves.
+    pub(crate) fn min_window(&self) -> Duration {
+        self.offers[0].min_window
+    }
+
+    /// Whether some meter other than the main channel's has a figure among these readings.
+    pub(super) fn has_sound_other(&self, readings: &[Reading]) -> bool {
+        let is_other = |offer: &Offer| offer.leads && offer.channel.meter != self.offers[0].channel.meter;
+        self.offers.iter().zip(readings).any(|(offer, reading)| is_other(offer) && reading.fault.is_none())
+    }
+
+    /// A warning for each meter that cannot resolve `time`, and whose first channel is not among the first `skip`.
+    pub(super) fn too_slow_for(&self, what: &str, time: Duration, skip: usize) -> Vec<Warning> {
+        let slow = self.offers.iter().skip(skip).filter(|offer| offer.leads && time < offer.min_window);
+        let warning = |Offer { channel, min_window, .. }: &Offer| {
+            let message = format!(
+                "{what} is shorter than the {min_window:.1?} that {} needs, so its energy there is coarse.",
+                channel.meter
+            );
+            Warning::new("short-run", message).with_help("give it more to do")
+        };
+        slow.filter(|offer| skip == 0 || offer.min_window > self.min_window()).map(warning).collect()
+    }
+
+    pub(crate) fn open_window(&mut self) {
+        self.window = Window::default();
+        self.tick();
+        self.recorder.open();
+    }
+
+    /// Notes what is not read on the sensors' own threads. It is due at every reading of CPU time.
+    pub(crate) fn tick(&mut self) {
+        let (now, window) = (Timestamp::now(), &mut self.window);
+        if let Some(times) = self.stat.as_deref().and_then(CpuTimes::read) {
+            window.busy.push(now.0 as i64, times.busy.as_nanos() as i64);
+        }
+        if window.next_conditions.is_none_or(|due| due <= now) {
+            window.next_conditions = Some(now.plus(CONDITIONS_EVERY));
+            for (series, value) in
+                window.conditions.iter_mut().zip([self.conditions.celsius(), self.conditions.megahertz()])
+            {
+                value.into_iter().for_each(|value| series.push(now.0 as i64, (value * 1e3).round() as i64));
+            }
+        }
+    }
+
+    pub(crate) fn close_window(&mut self) {
+        // The sensors first, since what we do from here on is not the work's.
+        self.window.traces = self.recorder.close();
+        self.window.next_conditions = None;
+        self.tick();
+    }
+
+    /// Every channel's readings for a run in the last window.
+    pub(crate) fn readings(&self, usage: &Usage) -> Vec<Reading> {
+        let from_start = |at: i64| at - usage.start.0 as i64;
+        let reading = |(index, offer): (usize, &Offer)| {
+            let Some(trace) = offer.recipe.trace(&self.window.traces, usage.pinned) else {
+                return offer.recipe.estimate(usage);
+            };
+            let series: Series =
+                trace.points.iter().map(|(at, total)| (from_start(at.0 as i64), total.0 as i64)).collect();
+            let is_share = matches!(offer.recipe, Recipe::Share(_));
+            let measured = || Some(Idle::of(&offer.recipe.trace(&self.idle, usage.pinned)?)?.power.0);
+            let idle_w = self
+                .stated_idle_w
+                .filter(|_| index == 0 || is_share && self.sees_everything())
+                .or_else(measured);
+            let reading = Reading { series, fault: trace.fault.map(|fault| fault.to_string()), idle_w };
+            if !is_share {
+                return reading;
+            }
+            let busy: Series =
+                self.window.busy.points().iter().map(|&(at, busy)| (from_start(at), busy)).collect();
+            let fault =
+                reading.fault.or(busy.points().is_empty().then(|| "/proc/stat could not be read".to_owned()));
+            Reading {
+                series: share::apportion(&reading.series, idle_w.unwrap_or_default(), usage.cpu, &busy),
+                fault,
+                idle_w: Some(0.0),
+            }
+        };
+        self.offers.iter().enumerate().map(reading).collect()
+    }
+
+    /// The temperature and frequency in the last window, as far as the machine gives them.
+    pub(crate) fn conditions_from(&self, start: Timestamp) -> Vec<Condition> {
+        let condition = |(name, series): (&str, &Series)| {
+            let mean = series.points().iter().map(|it| it.1 as f64 / 1e3).sum::<f64>()
+                / series.points().len() as f64;
+            let series = series.points().iter().map(|&(at, value)| (at - start.0 as i64, value)).collect();
+            mean.is_finite().then(|| Condition { name: name.to_owned(), mean, series })
+        };
+        [CELSIUS, MEGAHERTZ].into_iter().zip(&self.window.conditions).filter_map(condition).collect()
+    }
+
+    /// Finds the sensors' power with no work, for the readings from now on. Gives it for each channel that has one.
+    pub(crate) fn measure_idle(
+        &mut self,
+        time: Option<Duration>,
+        pinned: Option<&CpuList>,
+        interrupt: &Interrupt,
+    ) -> Result<Vec<(usize, Idle)>, RunError> {
+        let time = time.unwrap_or(IDLE_WINDOW.max(self.min_window()));
+        if !self.is_sensor() || time.is_zero() {
+            return Ok(Vec::new());
+        }
+        interrupt.sleep(IDLE_SETTLING)?;
+        self.recorder.open();
+        interrupt.sleep(time)?;
+        self.idle = self.recorder.close();
+        let own = self.offers.iter().enumerate().filter(|it| it.1.channel.kind == Kind::Measured);
+        Ok(own
+            .filter_map(|(index, offer)| Some((index, Idle::of(&offer.recipe.trace(&self.idle, pinned)?)?)))
+            .collect())
+    }
+}
+
+impl Recipe {
+    /// The sensor readings that it rests on.
+    fn trace(&self, traces: &[Trace], pinned: Option<&CpuList>) -> Option<Trace> {
+        let cores = match self {
+            Self::Sensor(index) | Self::Share(index) => return traces.get(*index).cloned(),
+            Self::Estimate(..) => return None,
+            Self::Pinned(cores) => cores,
+        };
+        let own = cores
+            .iter()
+            .filter(|core| pinned.is_some_and(|cpus| cpus.iter().any(|cpu| core.1.contains(&cpu))));
+        // One meter reads all its channels at the same moments.
+        own.filter_map(|core| traces.get(core.0).cloned()).reduce(|mut sum, other| {
+            sum.points =
+                sum.points.iter().zip(other.points).map(|(a, b)| (a.0, Microjoules(a.1.0 + b.1.0))).collect();
+            sum.fault = sum.fault.or(other.fault);
+            sum
+        })
+    }
+
+    fn estimate(&self, usage: &Usage) -> Reading {
+        let Self::Estimate(model, idle_cpus) = self else {
+            return Reading { fault: Some("its cores were not read".to_owned()), ..Reading::default() };
+        };
+        let (idle_cpus, nanos) =
+            (idle_cpus.unwrap_or(usage.idle_cpus), |count: i64| Duration::from_nanos(count.unsigned_abs()));
+        let estimate = |&(at, used): &(i64, i64)| {
+            (at, (model.total(nanos(used), nanos(at), idle_cpus).0 * 1e6).ceil() as i64)
+        };
+        Reading {
+            series: usage.cpu.points().iter().map(estimate).collect(),
+            fault: None,
+            idle_w: Some(model.idle.0 * idle_cpus as f64),
+        }
+    }
+}

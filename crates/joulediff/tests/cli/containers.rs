@@ -394,3 +394,21 @@ fn an_unset_variable_is_pointed_out_and_an_edited_compose_file_is_not_resumed() 
     );
     engine.assert_clean();
 }
+
+#[test]
+fn measure_watches_a_running_container_and_leaves_it_running() {
+    needs!(has_docker(), "a Docker engine");
+    let engine = Engine::with_service("");
+    engine.sandbox.sh("docker build -q -t joulediff-jd-test:watched .");
+    let id = engine.sandbox.sh("docker run -d --network none joulediff-jd-test:watched serve 4000");
+    let watch = format!("measure --container {} --duration 500ms --meter estimate --json", id.trim());
+    let (ran, state) = (
+        engine.sandbox.run(&watch),
+        engine.sandbox.sh(&format!("docker inspect -f {{{{.State.Status}}}} {id}")),
+    );
+    engine.sandbox.sh(&format!("docker rm -fv {id}"));
+    assert_eq!((ran.code, state.trim()), (Some(0), "running"), "{}", ran.stderr);
+    assert!(number(&ran.json()["time_s"]) >= 0.5 && number(&ran.json()["channels"][0]["energy_j"]) > 0.0);
+    assert_has(&engine.sandbox.error(&watch), &[&id[..12]]);
+    engine.assert_clean();
+}

@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::support::*;
 
 const REPLAYS: usize = 2_000;
+const EXPERIMENTS: [&str; 3] = ["redis-server", "memcpy-benchmark-cached", "tcp-benchmark-1"];
 
 fn imported(experiment: &str) -> Option<(Sandbox, Value)> {
     let data = std::env::var("JOULEDIFF_PUBLISHED")
@@ -163,5 +164,27 @@ fn the_memcpy_benchmark_gives_the_published_figures() {
             ("alpine", "406.10 2977.45", "2.0608 2.771e-63 3.020e-11 130.21 1.0000"),
             ("alpineglibc", "142.53 869.53", "-0.1061"),
         ],
+    );
+}
+
+#[test]
+fn the_documented_errors_of_the_estimate_are_those_of_calibrating_on_the_other_two_experiments() {
+    let Some(all) = EXPERIMENTS.map(imported).into_iter().collect::<Option<Vec<_>>>() else { return };
+    let results: Vec<String> = all.iter().map(|it| it.0.path("r.db").display().to_string()).collect();
+    let fitted =
+        Sandbox::new().json(&format!("calibrate {} --channel 'CORE0_ENERGY (J)'", results.join(" ")));
+    let percent = |value: &Value| value.as_f64().map_or(String::new(), |it| format!("{:+.1}% ", it * 100.0));
+    let row = |trial: &Value| {
+        let experiment = EXPERIMENTS[results.iter().position(|path| trial["experiment"] == **path).unwrap()];
+        let [measured, estimated] = ["measured_j", "estimated_j"].map(|field| number(&trial[field]));
+        let [error, real, guessed] =
+            ["error", "measured_change", "estimated_change"].map(|it| percent(&trial[it]));
+        let variant = trial["variant"].as_str().unwrap();
+        format!("| {experiment} | {variant} | {measured:.1} | {estimated:.1} | {error}| {real}| {guessed}|\n")
+    };
+    let table: String = fitted["left_out"].as_array().unwrap().iter().map(row).collect();
+    assert!(
+        table.lines().count() >= 6 && include_str!("../../../../docs/caveats.md").contains(&table),
+        "{table}"
     );
 }

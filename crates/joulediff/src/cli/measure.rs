@@ -21,7 +21,7 @@ use crate::machine::{self, Invoker};
 use crate::place::host::Host;
 use crate::report;
 use crate::run::{self, APPORTIONED, Metering, Rig, RunError, Wanted};
-use crate::store::{Design, Header, IfExists, Machine, State, Status, Store, StoreError, Warning};
+use crate::store::{Design, Header, IfExists, Kind, Machine, State, Status, Store, StoreError, Warning};
 
 /// How long the machine's other load is watched for.
 const GLANCE: Duration = Duration::from_millis(100);
@@ -64,7 +64,15 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) ->
         None => claim_new(&plan.name)?,
     };
     if !store.is_empty()? && !options.sources.names_channel() {
-        rig.metering.keep_to(&store.header()?.channels);
+        let stored = store.header()?.channels;
+        // A sensor that has turned up since, or that only this release can read, is no reason to refuse.
+        if wanted == [Wanted::Automatic] && stored[0].kind == Kind::Estimated && rig.metering.is_sensor() {
+            let sysfs = meters.sysfs()?;
+            rig.metering =
+                options.sources.open(plain_wishes(&[Wanted::Estimate], &sysfs).for_plan(&plan), &allowed)?;
+            rig.metering.stated_idle_w = plan.protocol.idle_power;
+        }
+        rig.metering.keep_to(&stored);
     }
 
     let engine = rig.images.engine();

@@ -143,7 +143,12 @@ pub(super) fn phase_noun(analysis: &Analysis) -> &'static str {
 pub(super) fn findings(analysis: &Analysis, comparison: &Comparison) -> Vec<(&'static str, String)> {
     let leader = comparison.explanation.as_ref().and_then(|explanation| explanation.functions.first());
     let reasons = [
-        ("how", comparison.split.map(time_and_power)),
+        (
+            "how",
+            comparison.split.map(|split| {
+                time_and_power(split) + if analysis.method.above_idle { " above idle" } else { "" }
+            }),
+        ),
         (
             "where",
             comparison.phases.as_deref().and_then(|phases| whereabouts(phases, analysis.has_equal_parts())),

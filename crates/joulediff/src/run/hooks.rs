@@ -7,6 +7,7 @@ use super::trouble::Trouble;
 use super::{Rig, RunError};
 use crate::experiment::Program;
 use crate::experiment::parameters::Values;
+use crate::place::host::Host;
 use crate::place::{Event, Place, Staging, Task};
 
 type Variables = BTreeMap<String, String>;
@@ -22,18 +23,19 @@ impl Rig<'_> {
     ) -> Result<Option<Task>, RunError> {
         let Some(program) = program else { return Ok(None) };
         let what = format!("the {role} command `{}`", program.text());
-        let outcome = self.run_to_end(&program.filled(values), variables)?;
+        let outcome = self.run_to_end(&self.host, &program.filled(values), variables)?;
         outcome.map(Some).map_err(|(trouble, output)| self.failure(&what, &trouble, &output))
     }
 
     /// The inner error has the end of the program's output.
     pub(super) fn run_to_end(
         &self,
+        host: &Host,
         program: &Program,
         variables: &Variables,
     ) -> Result<Result<Task, (Trouble, String)>, RunError> {
         let mut task =
-            self.host.stage(program, &Staging { variables: variables.clone(), ..Staging::default() })?;
+            host.stage(program, &Staging { variables: variables.clone(), ..Staging::default() })?;
         let mut trouble = task.start().err().map(|_| Trouble::Lost);
         loop {
             if let Some(trouble) = trouble {

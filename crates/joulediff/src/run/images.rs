@@ -187,7 +187,9 @@ impl Rig<'_> {
         what: &str,
         help: &str,
     ) -> Result<Image, RunError> {
-        let failure = match self.run_to_end(command, &Default::default())? {
+        // Under sudo the engine is root's, and the invoker may have another or none.
+        let ours = Host { user: None, ..self.host.clone() };
+        let failure = match self.run_to_end(&ours, command, &Default::default())? {
             Ok(_) => match engine.image(name) {
                 Some(image) => return Ok(image),
                 None => (format!("{what} left no image"), String::new()),

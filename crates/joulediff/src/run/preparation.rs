@@ -4,8 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use super::rig::Made;
+use super::trouble::Trouble;
 use super::{Progress, RunError, Runner};
-use crate::experiment::{CpuList, Hooks, Plan, Program};
+use crate::experiment::{CpuList, Hooks, Plan, Program, Variant};
+use crate::place::{Place, Staging, Task};
 use crate::store::{Purpose, Status};
 
 impl Runner<'_> {
@@ -43,14 +45,28 @@ impl Runner<'_> {
         let heating = self.plan.protocol.cpu_warmup;
         if !heating.is_zero() {
             self.announce(Some(format!("warming the CPUs for {}", humantime::format_duration(heating))));
+            let _loops = self.heat_partition()?;
             heat(|| self.rig.interrupt.sleep(heating))?;
         }
         if self.plan.protocol.tuning.warm_until_steady {
             self.announce(Some("warming the CPUs until their temperature is steady".to_owned()));
+            let _loops = self.heat_partition()?;
             self.rig.unsteady = heat(|| self.rig.wait_until_steady())?;
         }
         self.pace = Some((Instant::now(), 0));
         Ok(())
+    }
+
+    /// Our own threads cannot reach CPUs that the work has to itself. These loops can, until they are dropped.
+    fn heat_partition(&self) -> Result<Vec<Task>, RunError> {
+        let cpus = self.plan.pinned_cpus().filter(|_| self.rig.host.partition.is_some());
+        let program = Program { cpus: cpus.clone(), ..Program::in_shell("while :; do :; done") };
+        let start = |_| {
+            let mut task = self.rig.host.stage(&program, &Staging { billed: true, ..Staging::default() })?;
+            task.start().map_err(|_| self.rig.failure("a loop to warm the CPUs", &Trouble::Lost, ""))?;
+            Ok(task)
+        };
+        cpus.iter().flat_map(CpuList::iter).map(start).collect()
     }
 
     /// With what set-up has left running, which the runs have around them too.
@@ -64,9 +80,10 @@ impl Runner<'_> {
         let mut idle =
             self.rig.metering.measure_idle(time, variants[0].work.cpus.as_ref(), self.rig.interrupt)?;
         // Variants on different numbers of cores have no one idle power on the channel of their own cores.
-        let counts = variants.iter().map(|variant| variant.work.cpus.as_ref().map(CpuList::count));
-        let are_alike = counts.collect::<std::collections::HashSet<_>>().len() == 1;
-        idle.retain(|(channel, _)| are_alike || !self.rig.metering.is_pinned(*channel));
+        idle.retain(|(channel, _)| {
+            let cores = |variant: &Variant| self.rig.metering.cores_in(*channel, variant.work.cpus.as_ref());
+            variants.iter().all(|variant| cores(variant) == cores(&variants[0]))
+        });
         Ok(self.store.add_idle(&idle)?)
     }
 

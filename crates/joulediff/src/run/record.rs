@@ -66,7 +66,10 @@ impl Rig<'_> {
             pinned: variant.work.cpus.as_ref(),
             idle_cpus: circumstances.cpus,
         };
-        let readings = self.metering.readings(&usage);
+        let mut readings = self.metering.readings(&usage);
+        self.metering.fault_the_still(&mut readings, seen.end.since(seen.start));
+        // A fault may quote a meter's program.
+        readings.iter_mut().flat_map(|it| &mut it.fault).for_each(|fault| *fault = self.secrets.hide(fault));
         let problem = match &seen.trouble {
             Some((_, trouble)) if !circumstances.suspended => {
                 Some(self.failed(trouble, culprit, &output_tail))
@@ -182,11 +185,7 @@ impl Rig<'_> {
         if self.metering.has_sound_other(readings) {
             return None;
         }
-        let (duration, main) = (seen.end.since(seen.start), &readings[0]);
-        // A window that is too short may truly hold no update; it is flagged as short instead.
-        let is_long = self.metering.sees_everything() && duration >= self.metering.min_window();
-        let is_still = is_long && main.series.between(0, duration.as_nanos() as i64) <= 0.0;
-        let fault = main.fault.clone().or_else(|| is_still.then(|| "the counter stood still".to_owned()))?;
+        let fault = readings[0].fault.as_ref()?;
         let help = "check the sensor and continue with --resume, or start again with --meter estimate";
         Some(Problem {
             status: Status::Invalid,

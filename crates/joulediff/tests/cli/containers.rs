@@ -412,3 +412,14 @@ fn measure_watches_a_running_container_and_leaves_it_running() {
     assert_has(&engine.sandbox.error(&watch), &[&id[..12]]);
     engine.assert_clean();
 }
+
+#[test]
+fn under_sudo_an_image_is_built_by_root() {
+    needs!(has_docker() && is_root(), "a Docker engine and root");
+    let engine = Engine::with_service(&format!("{SERVICE}command = 'serve {{port}}'\n{HOST_LOAD}"));
+    engine.sandbox.sh("chmod 777 . tmp");
+    let mut command = engine.sandbox.command("run jd-test.toml --rounds 1 --warmup 0 --meter estimate");
+    let ran = Ran::from(command.env("SUDO_UID", "65534").env("SUDO_GID", "65534").output().unwrap());
+    assert_eq!(ran.code, Some(0), "{}", ran.stderr);
+    engine.assert_clean();
+}

@@ -301,3 +301,40 @@ fn powercap_outlives_its_faults() {
     let faults = [("garbled", "not a number"), FROZEN, ("reset", "reset"), SLOW];
     bench.trial("powercap,timeout=1500ms", 45.0, &faults);
 }
+
+#[test]
+fn a_counter_that_stands_for_a_whole_short_run_is_no_zero_joules_beside_a_sound_meter() {
+    let bench = Bench::with_drivers();
+    bench.processor(AMD, "physical_package_id=0");
+    let ran = bench.run(
+        "compare 'sleep 0.2' --setup 'echo frozen > mode; sleep 0.3' --rounds 2 --idle 0 -o r.db \
+         --meter msr,stale=1h --meter 'watts,every=20ms:echo 40'",
+    );
+    assert_has(&ran.stderr, &["no figure", "stood still", "the other meters went on"]);
+    assert_eq!(bench.sandbox.json("report r.db")["variants"][0]["runs"], 0);
+    assert_watts(bench.watts_on("watts/total"), 40.0);
+}
+
+#[test]
+fn a_secret_that_a_failing_meter_prints_is_masked() {
+    let mut bench = Bench::new();
+    bench.variables = vec![("PDU_PASSWORD", "long-w0rd".into())];
+    let leaks = "watts,name=pdu,every=20ms:[ ! -e begun ] && echo 5 || echo denied $PDU_PASSWORD";
+    let document = bench.json(&format!(
+        "compare 'touch begun' --rounds 1 --idle 0 -o r.db --meter 'watts,every=5ms:echo 5' --meter '{leaks}'"
+    ));
+    assert_has(&warning(&document, "channel-fault"), &["denied"]);
+    assert!(!bench.sandbox.sh("cat r.db r.html | tr -cd '[:print:]'").contains("w0rd"));
+}
+
+#[test]
+fn a_result_that_began_on_the_estimate_is_resumed_on_it_when_a_sensor_turns_up() {
+    let bench = Bench::with_drivers();
+    bench.json("compare true --max-rounds 2 -o r.db");
+    bench.processor(AMD, "physical_package_id=0");
+    let document = bench.json("compare true --min-rounds 3 --max-rounds 3 -o r.db --resume");
+    assert_eq!(
+        (&document["meter"]["kind"], &document["variants"][0]["runs"]),
+        (&"estimated".into(), &3.into())
+    );
+}

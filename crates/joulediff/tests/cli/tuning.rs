@@ -43,7 +43,8 @@ fn the_work_meets_a_tuned_machine_which_is_put_back_however_it_ends() {
     assert_has(&document["machine"]["state"].to_string(), &["no_turbo = 1"]);
     assert_eq!(bench.sandbox.sh(SNAPSHOT), before);
 
-    assert_ne!(bench.run(&format!("compare false {flags}")).code, Some(0));
+    assert_has(&bench.run(&format!("compare false {flags} --cpu-warmup 100ms")).stderr, &["status 1"]);
+    wait_until("the warming loops have ended", || bench.sandbox.is_clean());
     assert_eq!(bench.sandbox.sh(SNAPSHOT), before);
     for ending in [Signal::INT, Signal::TERM, Signal::HUP] {
         bench.sandbox.sh("rm -f begun");

@@ -161,8 +161,27 @@ impl Metering {
         !self.idle.is_empty() || self.stated_idle_w.is_some()
     }
 
-    pub(super) fn is_pinned(&self, channel: usize) -> bool {
-        matches!(self.offers[channel].recipe, Recipe::Pinned(_))
+    /// How many cores this channel adds up for work on these CPUs, if it is that of the work's own cores.
+    pub(super) fn cores_in(&self, channel: usize, pinned: Option<&CpuList>) -> Option<usize> {
+        let Recipe::Pinned(cores) = &self.offers[channel].recipe else { return None };
+        pinned
+            .map(|pinned| cores.iter().filter(|core| core.1.iter().any(|&cpu| pinned.contains(cpu))).count())
+    }
+
+    /// Gives a fault to what did not move in a run, if the main channel or the first of its meter did not. A run that
+    /// is too short may truly hold no update, and is flagged as short instead.
+    pub(super) fn fault_the_still(&self, readings: &mut [Reading], duration: Duration) {
+        let is_still = |reading: &Reading| reading.series.between(0, duration.as_nanos() as i64) <= 0.0;
+        for (index, offer) in self.offers.iter().enumerate() {
+            let must_move = (offer.leads || index == 0) && matches!(offer.recipe, Recipe::Sensor(_));
+            if must_move && duration >= offer.min_window && is_still(&readings[index]) {
+                for (other, reading) in self.offers.iter().zip(&mut *readings) {
+                    if other.channel.meter == offer.channel.meter && is_still(reading) {
+                        reading.fault.get_or_insert_with(|| "the counter stood still".to_owned());
+                    }
+                }
+            }
+        }
     }
 
     /// The shortest window that the main channel resolves.
@@ -229,10 +248,8 @@ impl Metering {
                 trace.points.iter().map(|(at, total)| (from_start(at.0 as i64), total.0 as i64)).collect();
             let is_share = matches!(offer.recipe, Recipe::Share(_));
             let measured = || Some(Idle::of(&offer.recipe.trace(&self.idle, usage.pinned)?)?.power.0);
-            let idle_w = self
-                .stated_idle_w
-                .filter(|_| index == 0 || is_share && self.sees_everything())
-                .or_else(measured);
+            let shares_main = matches!((&self.offers[0].recipe, &offer.recipe), (Recipe::Sensor(main), Recipe::Share(of)) if main == of);
+            let idle_w = self.stated_idle_w.filter(|_| index == 0 || shares_main).or_else(measured);
             let reading = Reading { series, fault: trace.fault.map(|fault| fault.to_string()), idle_w };
             if !is_share {
                 return reading;

@@ -43,11 +43,7 @@ fn twenty_kills_lose_and_double_no_finished_run() {
 #[test]
 fn a_signal_reports_what_there_is_cleans_up_and_leaves_no_process() {
     for (sent, status) in [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129)] {
-        needs!(
-            sent != Signal::HUP
-                || Sandbox::new().sh("grep SigIgn /proc/self/status").trim().ends_with(['0', '2', '4', '6']),
-            "not to run under nohup"
-        );
+        needs!(sent != Signal::HUP || hears_hang_ups(), "not to run under nohup");
         let sandbox = Sandbox::new();
         let stubborn = "[ $JOULEDIFF_ROUND -lt 3 ] || { setsid sleep 1000 & touch stuck; sleep 1000; }";
         let child = sandbox.spawn(&format!(

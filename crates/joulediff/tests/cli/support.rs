@@ -26,6 +26,10 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
+pub fn hears_hang_ups() -> bool {
+    Sandbox::new().sh("grep SigIgn /proc/self/status").trim().ends_with(['0', '2', '4', '6'])
+}
+
 pub fn can_sample() -> bool {
     joulediff_profile::Sampler::attach(&[std::process::id()], &Default::default()).is_ok()
 }

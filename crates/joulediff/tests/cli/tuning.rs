@@ -47,6 +47,7 @@ fn the_work_meets_a_tuned_machine_which_is_put_back_however_it_ends() {
     wait_until("the warming loops have ended", || bench.sandbox.is_clean());
     assert_eq!(bench.sandbox.sh(SNAPSHOT), before);
     for ending in [Signal::INT, Signal::TERM, Signal::HUP] {
+        needs!(ending != Signal::HUP || hears_hang_ups(), "not to run under nohup");
         bench.sandbox.sh("rm -f begun");
         let child = bench.command(&format!("compare 'touch begun; sleep 600' {flags}")).spawn().unwrap();
         wait_until("the run begins", || bench.sandbox.path("begun").exists());

@@ -1,5 +1,5 @@
 //! The statistics behind joulediff's verdicts. Values go in and values come out: nothing here reads a
-//! clock, a file or a random generator.
+//! clock or a file, and what is random follows from a seed that is given.
 //!
 //! ```
 //! use joulediff_stats::{Change, Method, Verdict};
@@ -14,6 +14,7 @@
 //! A figure that the data cannot give is `None`, never zero or NaN.
 
 mod change;
+mod forest;
 mod groups;
 mod interval;
 mod mean_change;
@@ -22,12 +23,14 @@ mod paired;
 mod quantiles;
 mod ranks;
 mod ratio;
+mod stability;
 mod stopping;
 mod summary;
 mod test;
 mod two_sample;
 
 pub use change::{Change, Verdict};
+pub use forest::Forest;
 pub use groups::kruskal_wallis;
 pub use interval::{Interval, Method};
 pub use mean_change::MeanChange;
@@ -35,6 +38,7 @@ pub use normality::{dagostino_pearson, shapiro_wilk};
 pub use paired::{paired_t_p, pearson, spearman, wilcoxon_p};
 pub use quantiles::Quantiles;
 pub use ratio::Ratio;
+pub use stability::{Effort, Grid, Trials};
 pub use stopping::StoppingRule;
 pub use summary::Summary;
 pub use test::{Test, holm};

@@ -19,7 +19,7 @@ impl Quantiles {
     /// `None` if there are no values, or one is not finite.
     pub fn of(values: &[f64]) -> Option<Self> {
         let mut sorted = values.to_vec();
-        sorted.sort_by(f64::total_cmp);
+        sorted.sort_unstable_by(f64::total_cmp);
         (!sorted.is_empty() && sorted.iter().all(|value| value.is_finite())).then_some(Self(sorted))
     }
 
@@ -33,15 +33,17 @@ impl Quantiles {
         if share == 0.0 || share == 1.0 {
             return self.linear(share);
         }
-        let places = self.count() + 1.0;
-        Some(self.weighted(places * share, places * (1.0 - share))?.0)
+        Some(self.weighted(&Weights::harrell_davis(self.0.len(), share)?).0)
     }
 
     /// The Maritz-Jarrett interval for a quantile, which misses with probability about `alpha`. It is SciPy's
     /// `mquantiles_cimj`, and `None` if too few values lie to either side.
     pub fn maritz_jarrett(&self, share: f64, alpha: f64) -> Option<Interval> {
-        let place = (share * self.count() + 0.5).floor();
-        let (_, error) = self.weighted(place - 1.0, self.count() - place)?;
+        self.interval_by(&Weights::maritz_jarrett(self.0.len(), share)?, share, alpha)
+    }
+
+    fn interval_by(&self, weights: &Weights, share: f64, alpha: f64) -> Option<Interval> {
+        let (_, error) = self.weighted(weights);
         let radius = (alpha > 0.0 && alpha < 1.0)
             .then(|| Normal::standard().inverse_cdf(1.0 - alpha / 2.0) * error)?;
         let centre = self.at(((share * (self.count() + 1.0) - 1.0) / (self.count() - 1.0)).clamp(0.0, 1.0));
@@ -51,7 +53,11 @@ impl Quantiles {
     /// The relative confidence interval width: that of the median's Maritz-Jarrett interval, over the Harrell-Davis
     /// median. `None` for under three values, or a median of zero.
     pub fn rciw(&self, alpha: f64) -> Option<f64> {
-        relative(2.0 * self.maritz_jarrett(0.5, alpha)?.half_width(), self.harrell_davis(0.5)?)
+        self.rciw_by(&MedianWeights::new(self.0.len())?, alpha)
+    }
+
+    pub(crate) fn rciw_by(&self, MedianWeights { centre, error }: &MedianWeights, alpha: f64) -> Option<f64> {
+        relative(2.0 * self.interval_by(error, 0.5, alpha)?.half_width(), self.weighted(centre).0)
     }
 
     /// The relative median absolute deviation: the median distance from the median, over the median. Both medians are
@@ -79,17 +85,59 @@ impl Quantiles {
         low + (high - low) * place.fract()
     }
 
-    /// The mean and standard deviation of the values, each weighted by its slice of a beta distribution.
-    fn weighted(&self, a: f64, b: f64) -> Option<(f64, f64)> {
-        let (beta, centre) = (Beta::new(a, b).ok()?, self.at(0.5));
-        let (mut below, mut sum, mut squares) = (0.0, 0.0, 0.0);
-        for (place, value) in (1..).zip(&self.0) {
-            let up_to = beta.cdf(f64::from(place) / self.count());
-            sum += (up_to - below) * (value - centre);
-            squares += (up_to - below) * (value - centre).powi(2);
-            below = up_to;
+    /// The weighted mean and standard deviation of the values.
+    fn weighted(&self, Weights { first, each }: &Weights) -> (f64, f64) {
+        let (centre, mut sum, mut squares) = (self.at(0.5), 0.0, 0.0);
+        for (weight, value) in each.iter().zip(&self.0[*first..]) {
+            sum += weight * (value - centre);
+            squares += weight * (value - centre).powi(2);
         }
-        Some((centre + sum, (squares - sum * sum).max(0.0).sqrt()))
+        (centre + sum, (squares - sum * sum).max(0.0).sqrt())
+    }
+}
+
+/// For each value of a sorted sample from the `first` on, its slice of a beta distribution. Those beyond have none.
+#[derive(Debug)]
+struct Weights {
+    first: usize,
+    each: Vec<f64>,
+}
+
+impl Weights {
+    fn harrell_davis(count: usize, share: f64) -> Option<Self> {
+        let places = count as f64 + 1.0;
+        Self::of(count, places * share, places * (1.0 - share))
+    }
+
+    fn maritz_jarrett(count: usize, share: f64) -> Option<Self> {
+        let place = (share * count as f64 + 0.5).floor();
+        Self::of(count, place - 1.0, count as f64 - place)
+    }
+
+    fn of(count: usize, a: f64, b: f64) -> Option<Self> {
+        let beta = Beta::new(a, b).ok()?;
+        // A beta distribution is sub-Gaussian, with under 1e-30 of its mass further than this from its mean.
+        let (mean, reach) = (a / (a + b), 6.0 / (a + b + 1.0).sqrt());
+        let [first, last] =
+            [mean - reach, mean + reach].map(|share| ((share * count as f64) as usize).min(count - 1));
+        let below: Vec<f64> = (first..=last + 1).map(|place| beta.cdf(place as f64 / count as f64)).collect();
+        Some(Self { first, each: below.windows(2).map(|pair| pair[1] - pair[0]).collect() })
+    }
+}
+
+/// What the RCIW of any sample of one size needs.
+#[derive(Debug)]
+pub(crate) struct MedianWeights {
+    centre: Weights,
+    error: Weights,
+}
+
+impl MedianWeights {
+    pub(crate) fn new(count: usize) -> Option<Self> {
+        Some(Self {
+            centre: Weights::harrell_davis(count.max(1), 0.5)?,
+            error: Weights::maritz_jarrett(count, 0.5)?,
+        })
     }
 }
 

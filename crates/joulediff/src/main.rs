@@ -7,10 +7,12 @@
 //!                            ▼           │
 //! experiment ─▶ run ─────▶ store ─▶ analysis ─▶ report
 //! (the plan)     │
-//!              place (where work runs)
+//!      ▲       place (where work runs)
+//!    bench (Cargo projects)
 //! ```
 
 mod analysis;
+mod bench;
 mod calibration;
 mod cli;
 mod experiment;

@@ -1,6 +1,7 @@
 //! From a result to the one value that every report renders.
 
 mod attribution;
+pub(crate) mod benchmarks;
 mod bill;
 mod doubts;
 mod explain;
@@ -60,9 +61,36 @@ pub(crate) enum AnalysisError {
     #[error("the idle power of channel {0} is not known")]
     #[diagnostic(help("give it with --idle-power WATTS"))]
     NoIdle(String),
+    #[error("{} is not a result of `joulediff bench`", .0.display())]
+    #[diagnostic(help("--against and --threshold are for benchmarks"))]
+    NotBenchmarks(std::path::PathBuf),
+    #[error("cannot compare with {path}: it {how}")]
+    #[diagnostic(help("name a result of the same benchmarks, on the same meter and channel"))]
+    Unlike { path: String, how: String },
     #[error(transparent)]
     #[diagnostic(transparent)]
     Store(#[from] StoreError),
+}
+
+impl Question {
+    /// The channel's idle power, and whether it is taken off.
+    fn idle(
+        &self,
+        store: &Store,
+        header: &Header,
+        channel: usize,
+    ) -> Result<(Option<IdlePower>, bool), AnalysisError> {
+        let stated = self.idle_w.or(header.design.idle_w.filter(|_| channel == 0));
+        let idle = IdlePower::of(store, channel, header.channels[channel].kind, stated)?;
+        let above_idle = match self.above_idle {
+            Some(true) if idle.is_none() => {
+                return Err(AnalysisError::NoIdle(header.channels[channel].name.clone()));
+            }
+            wanted => wanted.unwrap_or(header.design.above_idle) && idle.is_some(),
+        };
+        // The estimate has a channel of its own for what is above idle.
+        Ok((idle.filter(|idle| above_idle || idle.source != "modelled"), above_idle))
+    }
 }
 
 /// A result, and what is asked of it.
@@ -85,16 +113,7 @@ pub(crate) fn analyse(store: &Store, question: &Question) -> Result<Analysis, An
     let runs = store.runs(channel, 0)?;
     let baseline_runs =
         runs.iter().filter(|run| run.slot.variant == baseline && counts(run, Purpose::Verdict));
-    let stated = question.idle_w.or(header.design.idle_w.filter(|_| channel == 0));
-    let idle = IdlePower::of(store, channel, header.channels[channel].kind, stated)?;
-    let above_idle = match question.above_idle {
-        Some(true) if idle.is_none() => {
-            return Err(AnalysisError::NoIdle(header.channels[channel].name.clone()));
-        }
-        wanted => wanted.unwrap_or(header.design.above_idle) && idle.is_some(),
-    };
-    // The estimate has a channel of its own for what is above idle.
-    let idle = idle.filter(|idle| above_idle || idle.source != "modelled");
+    let (idle, above_idle) = question.idle(store, &header, channel)?;
     let work = Spread::of(baseline_runs.filter_map(|run| run.work)).map(|work| work.mean);
     let scale = Scale { work, idle_w: idle.filter(|_| above_idle).map_or(0.0, |idle| idle.power_w) };
     let standard =
@@ -159,13 +178,7 @@ impl<'a> Inquiry<'a> {
             format: JSON_FORMAT,
             result: store.path().to_string_lossy().into_owned(),
             page: None,
-            meter: model::Meter {
-                name: channel.meter.clone(),
-                channel: channel.name.clone(),
-                kind: channel.kind,
-                covers: channel.covers.clone(),
-                channels: header.channel_names(),
-            },
+            meter: model::Meter::of(header, self.channel),
             method: model::Method {
                 interval: self.standard.pairing.interval_name(),
                 confidence: 1.0 - ALPHA,

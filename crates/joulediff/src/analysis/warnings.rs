@@ -13,12 +13,10 @@ use crate::store::{Channel, Design, Kind, Purpose, RunSummary, Status, Warning};
 const MANY_LOST: f64 = 0.01;
 const FEW_SAMPLES: u64 = 200;
 
-pub(super) fn about_variant(subject: &Subject, design: &Design) -> Vec<Warning> {
-    let name = subject.name;
+/// One for each reason that any of a variant's runs do not count.
+pub(super) fn left_out<'a>(name: &str, runs: impl Iterator<Item = &'a RunSummary>) -> Vec<Warning> {
     let mut reasons: BTreeMap<(&str, String), usize> = BTreeMap::new();
-    for run in
-        subject.runs.iter().filter(|run| !counts(run, run.slot.purpose) && run.slot.purpose != Purpose::Check)
-    {
+    for run in runs.filter(|run| !counts(run, run.slot.purpose) && run.slot.purpose != Purpose::Check) {
         let reason = match (run.status, &run.detail, &run.fault) {
             (Status::Ok, _, fault) => (
                 "invalid",
@@ -31,12 +29,16 @@ pub(super) fn about_variant(subject: &Subject, design: &Design) -> Vec<Warning> 
         };
         *reasons.entry(reason).or_default() += 1;
     }
-    let left_out = |((status, detail), count): ((&str, String), usize)| {
+    let warning = |((status, detail), count): ((&str, String), usize)| {
         let runs = if count == 1 { "1 run is".to_owned() } else { format!("{count} runs are") };
         Warning::new(&format!("run-{status}"), format!("{runs} left out, in which `{name}` {detail}."))
     };
-    let mut warnings: Vec<Warning> = reasons.into_iter().map(left_out).collect();
+    reasons.into_iter().map(warning).collect()
+}
 
+pub(super) fn about_variant(subject: &Subject, design: &Design) -> Vec<Warning> {
+    let name = subject.name;
+    let mut warnings = left_out(name, subject.runs.iter().copied());
     let energies: Vec<f64> = subject.counted().filter_map(|run| run.energy_j).collect();
     if energies.contains(&0.0) {
         let effect = match design.imported {

@@ -48,6 +48,10 @@ enum What {
     Phases,
     /// CSV with a row for each function of each sampled run
     Functions,
+    /// CSV with a row for each sample of each benchmark
+    Samples,
+    /// CSV with a row for each benchmark, and a column for each feature of its code
+    Features,
     /// Call stacks with their microjoules, for flame graph tools
     Folded,
     /// A folder with a file like EnergiBridge's for each run
@@ -64,6 +68,8 @@ impl Export {
             What::Readings => Some(export::readings as _),
             What::Phases => Some(export::phases as _),
             What::Functions => Some(export::functions as _),
+            What::Samples => Some(export::samples as _),
+            What::Features => Some(export::features as _),
             What::Folded => Some(export::write_folded as _),
             What::Energibridge => None,
         };

@@ -5,8 +5,10 @@ use clap::{ArgGroup, Args};
 use super::options::{number, positive};
 use crate::analysis::footprint::{Assumptions, SECONDS_IN_YEAR};
 
+pub(super) const HEADING: &str = "Carbon and cost";
+
 #[derive(Args)]
-#[command(next_help_heading = "Carbon and cost", group = ArgGroup::new("figures").multiple(true))]
+#[command(next_help_heading = HEADING, group = ArgGroup::new("figures").multiple(true))]
 pub(super) struct FootprintFlags {
     /// What the electricity emits, in g CO2e per kWh
     #[arg(long, value_name = "GRAMS", value_parser = number, group = "figures")]

@@ -13,6 +13,7 @@ use super::progress::Display;
 use super::reporting::{Age, Reporting};
 use super::{Ending, output};
 use crate::analysis::Question;
+use crate::bench::Suite;
 use crate::experiment::{CpuList, Plan};
 use crate::interrupt::{Interrupt, Interrupted};
 use crate::machine::checkup::{FILTERING, FILTERING_FIX};
@@ -21,21 +22,31 @@ use crate::machine::{self, Invoker};
 use crate::place::host::Host;
 use crate::report;
 use crate::run::{self, APPORTIONED, Metering, Rig, RunError, Wanted};
-use crate::store::{Design, Header, IfExists, Kind, Machine, State, Status, Store, StoreError, Warning};
+use crate::store::{
+    Channel, Design, Header, IfExists, Kind, Machine, State, Status, Store, StoreError, Warning,
+};
 
 /// How long the machine's other load is watched for.
 const GLANCE: Duration = Duration::from_millis(100);
 const RESULTS_DIRECTORY: &str = "joulediff-results";
 
+/// An experiment that has ended, or was interrupted.
+pub(super) struct Conducted {
+    pub(super) store: Store,
+    pub(super) ending: Ending,
+    /// Whether the machine's settings could be put back.
+    pub(super) restored: Result<(), TuningError>,
+}
+
+/// The benchmarks that are a plan's variants, and a check of the main channel to be made before any runs.
+type Benchmarks<'a> = (&'a Suite, &'a dyn Fn(&Channel) -> miette::Result<()>);
+
 pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) -> miette::Result<Ending> {
     reporting.check(options.out.as_deref())?;
     options.apply_to(&mut plan);
-    let (meters, wanted) = (&options.sources.meters, options.sources.meters.wanted(Wanted::Automatic)?);
-    // Before the CPUs are counted, since a crash may have left some offline.
-    let sysfs = if options.dry_run { PathBuf::new() } else { meters.recover()? };
-    let allowed = CpuList::allowed();
-    let plan = plan.checked(&allowed)?;
     if options.dry_run {
+        options.sources.meters.wanted(Wanted::Automatic)?;
+        let plan = plan.checked(&CpuList::allowed())?;
         let secrets = plan.secrets();
         if reporting.json {
             output::json(&report::plan::document(&plan, &secrets))?
@@ -44,10 +55,58 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) ->
         }
         return Ok(Ending::Done);
     }
-    let interrupt = Interrupt::install().into_diagnostic()?;
+    let Conducted { store, ending, restored } =
+        conduct(plan, options, Interrupt::install().into_diagnostic()?, None)?;
+    let analysis = reporting.analyse(&store, Question::default(), Age::New)?;
+    if let (Ending::Done, Some(variant)) =
+        (&ending, analysis.variants.iter().find(|variant| variant.runs == 0))
+    {
+        let error = match store
+            .runs(0, 0)?
+            .iter()
+            .find_map(|run| run.fault.as_ref().filter(|_| run.status == Status::Ok))
+        {
+            Some(fault) => miette!(
+                help = "the other meters went on; choose one with `report --channel`",
+                "the main channel has no figure for `{}`: {fault}",
+                variant.name
+            ),
+            None => miette!(
+                help = "leave out --keep-going to see its output",
+                "every run of `{}` failed",
+                variant.name
+            ),
+        };
+        if !reporting.json {
+            reporting.deliver(analysis, store.path(), Age::New)?;
+        }
+        return Err(error);
+    }
+    reporting.deliver(analysis, store.path(), Age::New)?;
+    Ok(restored.map(|()| ending)?)
+}
+
+/// Tunes the machine, makes the plan's runs, and puts the machine back.
+pub(super) fn conduct(
+    plan: Plan,
+    options: &Measuring,
+    interrupt: &'static Interrupt,
+    benchmarks: Option<Benchmarks>,
+) -> miette::Result<Conducted> {
+    let mut wanted = options.sources.meters.wanted(Wanted::Automatic)?;
+    // Before the CPUs are counted, since a crash may have left some offline.
+    let (sysfs, allowed) = (options.sources.meters.recover()?, CpuList::allowed());
+    let plan = plan.checked(&allowed)?;
+    let stored = options.resumed().filter(|_| !options.sources.names_channel()).map(|header| header.channels);
+    // A sensor that has turned up since, or that only this release can read, is no reason to refuse.
+    if wanted == [Wanted::Automatic] && stored.as_ref().is_some_and(|it| it[0].kind == Kind::Estimated) {
+        wanted = vec![Wanted::Estimate];
+    }
     let tuned = Tuned::apply(&sysfs, &plan.protocol.tuning, plan.pinned_cpus().as_ref())?;
     let mut metering = options.sources.open(plain_wishes(&wanted, &sysfs).for_plan(&plan), &allowed)?;
     metering.stated_idle_w = plan.protocol.idle_power;
+    stored.iter().for_each(|stored| metering.keep_to(stored));
+    benchmarks.iter().try_for_each(|(_, fits)| fits(&metering.channels()[0]))?;
     if plan.protocol.tuning.watches_temperature() && metering.conditions.celsius().is_none() {
         return Err(TuningError::lacking("sensor for its processor's temperature").into());
     }
@@ -59,21 +118,11 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) ->
     let user = Invoker::detect().filter(|_| !options.as_root);
     let host = Host { directory: plan.directory.clone(), sysfs, user, partition: tuned.partition.clone() };
     let mut rig = Rig::new(&plan, metering, host, random()?, interrupt)?;
+    rig.suite = benchmarks.map(|it| it.0);
     let store = match &options.out {
         Some(path) => Store::claim(path, options.if_exists())?,
         None => claim_new(&plan.name)?,
     };
-    if !store.is_empty()? && !options.sources.names_channel() {
-        let stored = store.header()?.channels;
-        // A sensor that has turned up since, or that only this release can read, is no reason to refuse.
-        if wanted == [Wanted::Automatic] && stored[0].kind == Kind::Estimated && rig.metering.is_sensor() {
-            let sysfs = meters.sysfs()?;
-            rig.metering =
-                options.sources.open(plain_wishes(&[Wanted::Estimate], &sysfs).for_plan(&plan), &allowed)?;
-            rig.metering.stated_idle_w = plan.protocol.idle_power;
-        }
-        rig.metering.keep_to(&stored);
-    }
 
     let engine = rig.images.engine();
     let machine = describe_machine(
@@ -105,34 +154,7 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) ->
             return Err(miette!(help = help, "{}", plan.secrets().hide(&error.to_string())));
         }
     };
-
-    let analysis = reporting.analyse(&store, Question::default(), Age::New)?;
-    if let (Ending::Done, Some(variant)) =
-        (&ending, analysis.variants.iter().find(|variant| variant.runs == 0))
-    {
-        let error = match store
-            .runs(0, 0)?
-            .iter()
-            .find_map(|run| run.fault.as_ref().filter(|_| run.status == Status::Ok))
-        {
-            Some(fault) => miette!(
-                help = "the other meters went on; choose one with `report --channel`",
-                "the main channel has no figure for `{}`: {fault}",
-                variant.name
-            ),
-            None => miette!(
-                help = "leave out --keep-going to see its output",
-                "every run of `{}` failed",
-                variant.name
-            ),
-        };
-        if !reporting.json {
-            reporting.deliver(analysis, store.path(), Age::New)?;
-        }
-        return Err(error);
-    }
-    reporting.deliver(analysis, store.path(), Age::New)?;
-    Ok(restored.map(|()| ending)?)
+    Ok(Conducted { store, ending, restored })
 }
 
 /// Describes the experiment to an empty store, or checks that a used one holds the same. Gives the seed.
@@ -145,14 +167,18 @@ fn begin(store: &Store, plan: &Plan, rig: &Rig, machine: Machine) -> miette::Res
     if let Some(stored) = &stored {
         store.check_resumable(stored, &wanted)?;
     }
+    let pin =
+        || rig.suite.iter().flat_map(|it| it.checksums()).try_for_each(|(what, sum)| store.pin(&what, sum));
     let write = || {
         stored.as_ref().map_or_else(|| store.begin(&wanted), |_| store.upgrade())?;
+        pin()?;
         rig.metering
             .warnings
             .iter()
             .chain(&shared_setup(plan))
             .chain(&unbilled(&rig.metering))
             .chain(&filtered(&wanted))
+            .chain(rig.suite.iter().flat_map(|suite| &suite.warnings))
             .try_for_each(|warning| store.warn(warning))
     };
     Ok(write().map(|()| seed).map_err(RunError::from))
@@ -179,6 +205,7 @@ fn header(plan: &Plan, rig: &Rig, seed: u64, machine: Machine) -> Header {
             imported: None,
             above_idle: protocol.above_idle,
             idle_w: protocol.idle_power,
+            suite: rig.suite.map(|suite| suite.record.clone()),
         },
         machine,
         variants: variants.iter().map(|variant| rig.secrets.hide(&variant.name)).collect(),
@@ -246,6 +273,6 @@ pub(super) fn claim_new(name: &str) -> Result<Store, StoreError> {
     claim_in(RESULTS_DIRECTORY.into()).or_else(|first| claim_in(fallback).map_err(|_| first))
 }
 
-fn random() -> miette::Result<u64> {
+pub(super) fn random() -> miette::Result<u64> {
     rand::rngs::SysRng.try_next_u64().map_err(|cause| miette!("the system gave no random number: {cause}"))
 }

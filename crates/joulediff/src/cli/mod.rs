@@ -1,5 +1,6 @@
 //! The command line. Only this module prints, and only it knows the exit statuses.
 
+mod bench;
 mod calibrate;
 mod compare;
 mod demo;
@@ -19,11 +20,13 @@ mod single;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use miette::miette;
 
 use self::options::{Measuring, Phases};
 use self::reporting::{Age, Reporting};
 use crate::analysis::Question;
+use crate::bench::nop;
 use crate::experiment::file;
 use crate::experiment::values::Power;
 use crate::place::host::keeper;
@@ -49,6 +52,8 @@ enum Command {
     Compare(Box<compare::Compare>),
     /// Run an experiment file: services, containers, matrices and phases
     Run(Box<Run>),
+    /// Measure the Criterion benchmarks of Cargo projects, and tell how stable each is, and why
+    Bench(Box<bench::Bench>),
     /// Write a commented experiment file to start from
     Init {
         /// The file to write
@@ -111,6 +116,8 @@ struct Report {
     #[command(flatten)]
     phases: Phases,
     #[command(flatten)]
+    judging: bench::Judging,
+    #[command(flatten)]
     reporting: Reporting,
 }
 
@@ -123,10 +130,24 @@ enum Ending {
 }
 
 pub(crate) fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == keeper::ARGUMENT) {
-        return keeper::main().map_or(ExitCode::from(ERROR), |()| ExitCode::SUCCESS);
+    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some(keeper::ARGUMENT) => {
+            return keeper::main().map_or(ExitCode::from(ERROR), |()| ExitCode::SUCCESS);
+        }
+        Some(nop::ARGUMENT) => {
+            let told = nop::main().ok().and_then(|calls| output::print(&format!("{calls}\n")).ok());
+            return told.map_or(ExitCode::from(ERROR), |()| ExitCode::SUCCESS);
+        }
+        _ => {}
     }
-    let (as_json, ending) = match Cli::parse().command {
+    let mut definition = Cli::command();
+    let given = definition.get_matches_mut();
+    let (as_json, ending) = match Cli::from_arg_matches(&given).unwrap_or_else(|error| error.exit()).command {
+        Command::Bench(bench) => {
+            let own = definition.find_subcommand("bench").zip(given.subcommand_matches("bench"));
+            let (definition, given) = own.expect("this is the command that was given");
+            (bench.reporting.json, bench.run(definition, given))
+        }
         Command::Demo(demo) => (demo.reporting.json, demo::run(&demo.measuring, &demo.reporting)),
         Command::Compare(compare) => (compare.reporting.json, compare.run()),
         Command::Run(run) => (run.reporting.json, run.run()),
@@ -160,7 +181,8 @@ impl Report {
     fn run(self) -> miette::Result<Ending> {
         self.reporting.check(Some(&self.result))?;
         let store = Store::open(&self.result)?;
-        let phases = Some(self.phases.over(store.header()?.design.phases));
+        let design = store.header()?.design;
+        let phases = Some(self.phases.over(design.phases));
         let question = Question {
             baseline: self.baseline,
             channel: self.channel,
@@ -169,6 +191,21 @@ impl Report {
             idle_w: self.idle_power.map(|it| it.0),
             ..Question::default()
         };
+        if design.suite.is_some() || self.judging.is_asked() {
+            if question.baseline.is_some()
+                || question.phases != Some(None)
+                || self.reporting.asks_for_footprint()
+            {
+                let help = "compare benchmarks with --against RESULT";
+                design.suite.map_or(Ok(()), |_| {
+                    Err(miette!(help = help, "benchmarks have no baseline, phases or footprint"))
+                })?;
+            }
+            return self
+                .judging
+                .report(&store, &question, &self.reporting, Age::Stored)
+                .map(|()| Ending::Done);
+        }
         self.reporting.deliver(
             self.reporting.analyse(&store, question, Age::Stored)?,
             &self.result,

@@ -6,16 +6,17 @@ use clap::Args;
 
 use super::meters::Sources;
 use crate::experiment::values::{Parts, Pattern};
-use crate::experiment::{CpuList, Plan, Settings};
-use crate::store::{IfExists, Marker, Phasing};
+use crate::experiment::{CpuList, Plan, PlanError, Settings};
+use crate::run::Wanted;
+use crate::store::{Header, IfExists, Marker, Phasing, Store, StoreError};
 
 #[derive(Args)]
 pub(super) struct Measuring {
     #[command(flatten)]
-    settings: Settings,
+    pub(super) settings: Settings,
     /// Pin the measured work to these CPUs, such as 2 or 0-3,8 [default: all; with --together, one]
     #[arg(long, value_name = "LIST", help_heading = "Each run")]
-    cpus: Option<CpuList>,
+    pub(super) cpus: Option<CpuList>,
     #[command(flatten)]
     phases: Phases,
 
@@ -89,6 +90,27 @@ impl Measuring {
         if self.cpus.is_some() {
             plan.variants.iter_mut().for_each(|variant| variant.work.cpus.clone_from(&self.cpus));
         }
+    }
+
+    /// Refuses now what would be refused only once the plan is known.
+    pub(super) fn check_early(&self) -> miette::Result<()> {
+        self.sources.meters.wanted(Wanted::Automatic).and_then(|_| self.sources.meters.sysfs())?;
+        let allowed = CpuList::allowed();
+        if let Some(wanted) = self.cpus.clone().filter(|cpus| !cpus.is_within(&allowed)) {
+            return Err(PlanError::Cpus { wanted, allowed }.into());
+        }
+        let is_taken = |path: &&PathBuf| std::fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() > 0);
+        match self.out.as_ref().filter(is_taken) {
+            Some(path) if self.if_exists() == IfExists::Refuse && !self.dry_run => {
+                Err(StoreError::Exists(path.clone()).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The description of the result that is to be continued, if it can be read. Claiming it tells why not.
+    pub(super) fn resumed(&self) -> Option<Header> {
+        Store::open(self.out.as_ref().filter(|_| self.resume)?).ok()?.header().ok()
     }
 
     pub(super) fn if_exists(&self) -> IfExists {

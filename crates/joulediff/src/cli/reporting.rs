@@ -11,7 +11,7 @@ use super::output;
 use crate::analysis::model::Analysis;
 use crate::analysis::{Question, analyse};
 use crate::files;
-use crate::report::{latex, markdown, page, terminal};
+use crate::report::{Report, page};
 use crate::store::Store;
 
 const STANDARD_OUTPUT: &str = "-";
@@ -79,15 +79,23 @@ impl Reporting {
         Ok(())
     }
 
+    pub(super) fn asks_for_footprint(&self) -> bool {
+        self.footprint.assumptions().is_some()
+    }
+
+    fn wants_page(&self, age: Age) -> bool {
+        self.html.is_some() || age == Age::New && !self.no_html
+    }
+
     pub(super) fn analyse(&self, store: &Store, question: Question, age: Age) -> miette::Result<Analysis> {
-        let pictures = self.html.is_some() || age == Age::New && !self.no_html;
+        let pictures = self.wants_page(age);
         Ok(analyse(store, &Question { footprint: self.footprint.assumptions(), pictures, ..question })?)
     }
 
     /// Writes the files, and prints. The report is printed even if a file cannot be written, unless it is JSON.
-    pub(super) fn deliver(&self, mut analysis: Analysis, result: &Path, age: Age) -> miette::Result<()> {
+    pub(super) fn deliver<R: Report>(&self, mut analysis: R, result: &Path, age: Age) -> miette::Result<()> {
         let mut written = Ok(());
-        if let Some(page) = analysis.pictures.as_ref().map(|pictures| page::render(&analysis, pictures)) {
+        if let Some(page) = self.wants_page(age).then(|| analysis.page()).flatten() {
             let path = self.html.clone().unwrap_or_else(|| beside(result));
             let is_anothers =
                 is_our_page(&path) == Some(false) || self.destinations().any(|named| named == path);
@@ -97,7 +105,7 @@ impl Reporting {
                     path.display()
                 )),
                 (is_asked_for, _) => match write(&path, &page) {
-                    Ok(()) => analysis.page = Some(path.to_string_lossy().into_owned()),
+                    Ok(()) => analysis.note_page(path.to_string_lossy().into_owned()),
                     Err(error) if is_asked_for => written = Err(error),
                     Err(error) => output::say(&format!("There is no page: {error}")),
                 },
@@ -106,14 +114,13 @@ impl Reporting {
         if self.no_html && is_our_page(&beside(result)) == Some(true) && age == Age::New {
             output::say(&format!("{} is from an earlier result.", beside(result).display()));
         }
-        let documents =
-            [(&self.markdown, markdown::render as fn(&Analysis) -> String), (&self.latex, latex::render)];
+        let documents = [(&self.markdown, R::markdown as fn(&R) -> String), (&self.latex, R::latex)];
         for (path, render) in documents {
             written = written.and(path.as_ref().map_or(Ok(()), |path| write(path, &render(&analysis))));
         }
         match (self.json, self.printed()) {
             (true, _) => written.and_then(|()| output::json(&serde_json::json!(analysis))),
-            (false, 0) => output::print(&terminal::render(&analysis)).and(written),
+            (false, 0) => output::print(&analysis.terminal()).and(written),
             (false, _) => written,
         }
     }

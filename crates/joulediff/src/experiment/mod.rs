@@ -23,6 +23,7 @@ use serde::Serialize;
 
 pub(crate) use self::check::PlanError;
 pub(crate) use self::cpus::CpuList;
+pub(crate) use self::preset::Preset;
 pub(crate) use self::program::{CommandLine, ComposeService, Container, ImageSource, Program, Ready, Site};
 pub(crate) use self::settings::{EngineKind, Settings};
 pub(crate) use self::tuning::Tuning;
@@ -178,7 +179,7 @@ pub(crate) struct Protocol {
     pub(crate) pause: Duration,
     /// See [`Plan::interval`].
     #[serde(skip)]
-    interval: Option<Duration>,
+    pub(crate) interval: Option<Duration>,
     /// How long to wait for processes that outlive their command.
     #[serde(serialize_with = "values::seconds")]
     pub(crate) linger: Duration,

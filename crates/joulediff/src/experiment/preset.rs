@@ -13,6 +13,8 @@ pub(crate) enum Preset {
     Santos,
     /// Demirkol 2018: 3 rounds
     Demirkol,
+    /// Hijdra 2024: 30 rounds; for bench, also 300 samples, a new build for each round, and five NOP loops
+    Hijdra,
 }
 
 impl Preset {
@@ -21,6 +23,7 @@ impl Preset {
             Self::BarbaRoque => (30, 1, 360, 20),
             Self::Santos => (40, 0, 0, 120),
             Self::Demirkol => (3, 0, 0, 0),
+            Self::Hijdra => (30, 0, 0, 0),
         };
         plan.fix_rounds(rounds);
         plan.protocol.warmup = warmup;

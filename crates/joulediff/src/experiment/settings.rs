@@ -61,7 +61,7 @@ pub(crate) struct Settings {
     run_time: Option<Limit>,
     /// Follow a published study's protocol. Other settings override it
     #[arg(long, value_name = "NAME", help_heading = ROUNDS)]
-    preset: Option<Preset>,
+    pub(crate) preset: Option<Preset>,
 
     /// End a run that takes longer than this, and record it as timed out
     #[arg(long, value_name = "TIME", help_heading = EACH_RUN)]

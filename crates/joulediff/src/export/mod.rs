@@ -1,5 +1,6 @@
 //! A result in the forms that other tools read. docs/export.md describes them.
 
+mod benchmarks;
 mod energibridge;
 mod folded;
 mod single;
@@ -7,6 +8,7 @@ mod tables;
 
 use std::io;
 
+pub(crate) use self::benchmarks::{features, samples};
 pub(crate) use self::energibridge::write_folder;
 pub(crate) use self::folded::write_folded;
 pub(crate) use self::single::write_single;

@@ -15,14 +15,14 @@ const IDENTITY: [&str; 5] = ["variant", "run", "channel", "meter", "kind"];
 const ABOUT_RUN: [&str; 6] = ["round", "started", "work", "work_unit", "score", "score_unit"];
 
 /// It writes its header with its first row, so that an export with nothing to give prints nothing.
-struct Table<'a> {
+pub(super) struct Table<'a> {
     selection: &'a Selection<'a>,
     writer: csv::Writer<&'a mut dyn Write>,
     header: Option<Vec<&'static str>>,
 }
 
 impl<'a> Table<'a> {
-    fn new(selection: &'a Selection, out: &'a mut dyn Write, columns: &[&[&'static str]]) -> Self {
+    pub(super) fn new(selection: &'a Selection, out: &'a mut dyn Write, columns: &[&[&'static str]]) -> Self {
         Self {
             selection,
             writer: csv::Writer::from_writer(out),
@@ -30,7 +30,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    fn row(&mut self, run: &RunSummary, channel: usize, own: &[&[String]]) -> csv::Result<()> {
+    pub(super) fn row(&mut self, run: &RunSummary, channel: usize, own: &[&[String]]) -> csv::Result<()> {
         self.header.take().map_or(Ok(()), |header| self.writer.write_record(header))?;
         let (header, name) = (&self.selection.header, run.name());
         let channel = &header.channels[channel];
@@ -40,7 +40,7 @@ impl<'a> Table<'a> {
         self.writer.write_record(identity.iter().chain(own.iter().copied().flatten()))
     }
 
-    fn finish(mut self, if_empty: ExportError) -> Result<(), ExportError> {
+    pub(super) fn finish(mut self, if_empty: ExportError) -> Result<(), ExportError> {
         if self.header.is_some() { Err(if_empty) } else { Ok(self.writer.flush()?) }
     }
 }

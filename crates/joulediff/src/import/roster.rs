@@ -220,6 +220,7 @@ impl<'a> Roster<'a> {
             plan,
             command: Some(secrets.hide_arguments(command)),
             design: Design {
+                suite: None,
                 seed: None,
                 rounds: None,
                 above_idle: self.request.above_idle,

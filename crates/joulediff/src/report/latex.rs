@@ -1,16 +1,19 @@
 //! The report's tables in LaTeX, to be `\input` in a document that uses booktabs.
 
-use super::tables::{self, Column, Table};
+use super::tables::{Column, Table};
 use super::{plain, sentences};
-use crate::analysis::model::Analysis;
+use crate::store::Warning;
 
-pub(crate) fn render(analysis: &Analysis) -> String {
-    let notes = sentences::notes(analysis).into_iter().map(|note| format!("Note: {}", note.message));
-    let boundary = analysis.footprint.iter().map(|footprint| footprint.boundary.clone());
-    let remarks = sentences::basis(analysis).into_iter().chain(boundary).chain(notes);
+pub(super) fn document(
+    basis: impl IntoIterator<Item = String>,
+    warnings: &[Warning],
+    tables: &[Table],
+) -> String {
+    let notes = sentences::notes(warnings).into_iter().map(|note| format!("Note: {}", note.message));
+    let remarks = basis.into_iter().chain(notes);
     let mut text = "% Needs \\usepackage{booktabs,graphicx}.\n".to_owned();
     text.extend(remarks.map(|remark| format!("% {}\n", plain(&remark))));
-    text.extend(tables::all(analysis).iter().map(table));
+    text.extend(tables.iter().map(table));
     text
 }
 

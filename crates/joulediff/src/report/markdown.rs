@@ -1,27 +1,35 @@
 //! The report in Markdown, with GitHub's tables.
 
-use super::tables::{self, Table};
-use super::{plain, sentences};
-use crate::analysis::model::Analysis;
+use super::tables::Table;
+use super::{Finding, plain, sentences};
+use crate::store::Warning;
 
-pub(crate) fn render(analysis: &Analysis) -> String {
+pub(super) fn document(
+    findings: &[Finding],
+    basis: &[String],
+    warnings: &[Warning],
+    tables: &[Table],
+    footnote: Option<&str>,
+) -> String {
     let mut blocks = Vec::new();
-    for comparison in &analysis.comparisons {
-        let verdict =
-            sentences::verdict(comparison, &analysis.method, &comparison.variant, &comparison.baseline);
-        blocks.push(format!("**{}**", escaped(verdict.trim())));
-        let findings = sentences::findings(analysis, comparison);
-        blocks.push(findings.iter().map(|(label, text)| format!("- {label}: {}\n", escaped(text))).collect());
+    for Finding { sentence, reasons, .. } in findings {
+        blocks.push(format!("**{}**", escaped(sentence.trim())));
+        // A reason without a label goes on from the one before.
+        let item = |label: &mut &str, (own, text): &(&'static str, String)| {
+            *label = if own.is_empty() { label } else { own };
+            Some(format!("- {label}: {}\n", escaped(text)))
+        };
+        blocks.push(reasons.iter().scan("", item).collect());
     }
-    blocks.extend(sentences::basis(analysis).iter().map(|sentence| escaped(sentence)));
+    blocks.extend(basis.iter().map(|sentence| escaped(sentence)));
     blocks.push(
-        sentences::notes(analysis)
+        sentences::notes(warnings)
             .iter()
             .map(|note| format!("- Note: {}\n", escaped(&note.message)))
             .collect(),
     );
-    blocks.extend(tables::all(analysis).iter().map(table));
-    blocks.extend(analysis.footprint.iter().map(|footprint| escaped(&footprint.boundary)));
+    blocks.extend(tables.iter().map(table));
+    blocks.extend(footnote.map(escaped));
     let blocks: Vec<&str> =
         blocks.iter().map(|block| block.trim_end()).filter(|block| !block.is_empty()).collect();
     blocks.join("\n\n") + "\n"

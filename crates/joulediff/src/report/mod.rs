@@ -1,13 +1,65 @@
 //! Rendering an analysis or a plan. Nothing is computed here, and nothing is printed.
 
-pub(crate) mod latex;
+pub(crate) mod benchmarks;
+mod latex;
 pub(crate) mod machine;
-pub(crate) mod markdown;
+mod markdown;
 pub(crate) mod page;
 pub(crate) mod plan;
 mod sentences;
 mod tables;
-pub(crate) mod terminal;
+mod terminal;
+
+use crate::analysis::model::Analysis;
+
+/// An analysis that can be shown in every form. Serialised, it is the JSON.
+pub(crate) trait Report: serde::Serialize {
+    fn terminal(&self) -> String;
+    /// `None` if it was analysed without what only the page shows.
+    fn page(&self) -> Option<String>;
+    /// Lets the terminal say where the page is.
+    fn note_page(&mut self, path: String);
+    fn markdown(&self) -> String;
+    fn latex(&self) -> String;
+}
+
+impl Report for Analysis {
+    fn terminal(&self) -> String {
+        terminal::render(self)
+    }
+
+    fn page(&self) -> Option<String> {
+        self.pictures.as_ref().map(|pictures| page::render(self, pictures))
+    }
+
+    fn note_page(&mut self, path: String) {
+        self.page = Some(path);
+    }
+
+    fn markdown(&self) -> String {
+        let findings: Vec<Finding> = self.comparisons.iter().map(|it| sentences::finding(self, it)).collect();
+        let boundary = self.footprint.as_ref().map(|footprint| &*footprint.boundary);
+        markdown::document(&findings, &sentences::basis(self), &self.warnings, &tables::all(self), boundary)
+    }
+
+    fn latex(&self) -> String {
+        let boundary = self.footprint.iter().map(|footprint| footprint.boundary.clone());
+        latex::document(
+            sentences::basis(self).into_iter().chain(boundary),
+            &self.warnings,
+            &tables::all(self),
+        )
+    }
+}
+
+/// A verdict, as plain text.
+struct Finding {
+    /// Its colour on the page: `more`, `less` or `level`.
+    class: &'static str,
+    sentence: String,
+    /// Where, why and the like.
+    reasons: Vec<(&'static str, String)>,
+}
 
 /// Users' text made harmless to a terminal: control characters are shown, not obeyed.
 pub(crate) fn plain(text: &str) -> String {

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use serde_json::{Value, json};
 
 use super::plain;
+use super::terminal::indented;
 use crate::analysis::model::JSON_FORMAT;
 use crate::experiment::{ImageSource, Plan, Program, Site};
 use crate::secrets::Secrets;
@@ -19,7 +20,12 @@ pub(crate) fn text(plan: &Plan, secrets: &Secrets) -> String {
         lines.extend(programs.map(|(role, program)| format!("  {role:<10} {}", describe(program))));
     }
 
-    let (forecast, protocol) = (plan.forecast(), &plan.protocol);
+    indented(&lines.iter().map(|line| plain(&secrets.hide(line))).collect::<Vec<_>>()) + &size(plan)
+}
+
+/// Its rounds, runs and duration.
+pub(crate) fn size(plan: &Plan) -> String {
+    let (forecast, protocol, mut lines) = (plan.forecast(), &plan.protocol, Vec::new());
     let stages: Vec<String> = forecast
         .stages
         .iter()
@@ -42,10 +48,7 @@ pub(crate) fn text(plan: &Plan, secrets: &Secrets) -> String {
         (None, false) => format!("Duration:  {duration} of waiting, plus the runs themselves; give their length as run_time or --run-time"),
         (None, true) => "Duration:  that of the runs; give their length as run_time or --run-time to have it worked out".to_owned(),
     });
-    lines
-        .iter()
-        .map(|line| format!("  {}", plain(&secrets.hide(line))).trim_end().to_owned() + "\n")
-        .collect()
+    indented(&lines)
 }
 
 pub(crate) fn document(plan: &Plan, secrets: &Secrets) -> Value {

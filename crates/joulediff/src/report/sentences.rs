@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::plain;
+use super::{Finding, plain};
+use crate::analysis::IdlePower;
 use crate::analysis::model::{
-    Analysis, Comparison, Function, Method, PhaseChange, Proof, Split, Variant, Verdict,
+    Analysis, Comparison, Function, Meter, Method, PhaseChange, Proof, Split, Variant, Verdict,
 };
 use crate::store::{Kind, Warning};
 use crate::words::{brief, count, joules, percent, signed_joules, signed_percent};
@@ -82,6 +83,26 @@ pub(super) fn verdict(comparison: &Comparison, method: &Method, variant: &str, b
     }
 }
 
+/// The verdict on a comparison, with its reasons.
+pub(super) fn finding(analysis: &Analysis, comparison: &Comparison) -> Finding {
+    Finding {
+        class: class_of(comparison.outcome.verdict),
+        sentence: plain(&verdict(comparison, &analysis.method, &comparison.variant, &comparison.baseline)),
+        reasons: findings(analysis, comparison)
+            .into_iter()
+            .map(|(label, text)| (label, plain(&text)))
+            .collect(),
+    }
+}
+
+pub(super) fn class_of(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::More => "more",
+        Verdict::Less => "less",
+        Verdict::Same | Verdict::Undecided => "level",
+    }
+}
+
 /// In place of a verdict, for a result of one variant.
 pub(super) fn alone(Variant { name, energy_j, time_s, runs, .. }: &Variant) -> String {
     let Some(energy) = energy_j else { return format!("No run of {name} has a figure.") };
@@ -91,8 +112,18 @@ pub(super) fn alone(Variant { name, energy_j, time_s, runs, .. }: &Variant) -> S
 
 /// Whether the figures are measured or estimated, and what else holds for them all.
 pub(super) fn basis(Analysis { meter, method, idle, .. }: &Analysis) -> Vec<String> {
+    let together =
+        "The variants ran at the same time on the same CPUs, so each time includes waiting for the others.";
+    source(meter, method.imported, *idle)
+        .into_iter()
+        .chain(method.together.then(|| together.to_owned()))
+        .collect()
+}
+
+/// The meter, and its idle power.
+pub(super) fn source(meter: &Meter, is_imported: bool, idle: Option<IdlePower>) -> Vec<String> {
     let (name, channel, covers) = (&meter.name, &meter.channel, &meter.covers);
-    let source = match (meter.kind, method.imported) {
+    let source = match (meter.kind, is_imported) {
         (Kind::Measured, false) => format!("Measured by {name}, channel {channel}: {covers}."),
         (Kind::Measured, true) => format!("Measured, and imported ({name}), channel {channel}: {covers}."),
         (Kind::Apportioned, _) => {
@@ -103,24 +134,21 @@ pub(super) fn basis(Analysis { meter, method, idle, .. }: &Analysis) -> Vec<Stri
             format!("Estimated, not measured, and imported ({name}), channel {channel}: {covers}.")
         }
     };
-    let together =
-        "The variants ran at the same time on the same CPUs, so each time includes waiting for the others.";
     let idle = idle.map(|idle| {
         let range =
             idle.interval.map(|[low, high]| format!(", from {} to {}", brief(low, "W"), brief(high, "W")));
         format!("Idle power is {} ({}{}).", brief(idle.power_w, "W"), idle.source, range.unwrap_or_default())
     });
-    [source].into_iter().chain(idle).chain(method.together.then(|| together.to_owned())).collect()
+    [source].into_iter().chain(idle).collect()
 }
 
 /// The warnings, with a count in place of the later ones of a kind.
-pub(super) fn notes(analysis: &Analysis) -> Vec<Warning> {
+pub(super) fn notes(warnings: &[Warning]) -> Vec<Warning> {
     let mut seen: HashMap<&str, usize> = HashMap::new();
     let note = |warning: &'_ Warning, number: usize| match number {
         ..=NOTES_OF_A_KIND => Some(warning.clone()),
         _ if number == NOTES_OF_A_KIND + 1 => {
-            let more =
-                analysis.warnings.iter().filter(|it| it.code == warning.code).count() - NOTES_OF_A_KIND;
+            let more = warnings.iter().filter(|it| it.code == warning.code).count() - NOTES_OF_A_KIND;
             Some(Warning::new(
                 &warning.code,
                 format!("There are {more} more of this kind ({}); --json has all.", warning.code),
@@ -128,8 +156,7 @@ pub(super) fn notes(analysis: &Analysis) -> Vec<Warning> {
         }
         _ => None,
     };
-    analysis
-        .warnings
+    warnings
         .iter()
         .filter_map(|it| note(it, *seen.entry(&it.code).and_modify(|count| *count += 1).or_insert(1)))
         .collect()

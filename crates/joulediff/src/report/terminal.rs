@@ -20,7 +20,7 @@ const LONGEST_NAME: usize = 60;
 const LONGEST_FUNCTION: usize = 44;
 
 /// Colour follows the terminal and `NO_COLOR`, as `console` sees them.
-pub(crate) fn render(analysis: &Analysis) -> String {
+pub(super) fn render(analysis: &Analysis) -> String {
     let mut lines = vec![String::new()];
     lines.extend(tables::variants(analysis, brief).iter().flat_map(shared_table));
     for comparison in &analysis.comparisons {
@@ -45,11 +45,27 @@ pub(crate) fn render(analysis: &Analysis) -> String {
     }
     lines.extend(analysis.footprint.iter().map(|it| format!("Boundary: {}", plain(&it.boundary))));
     lines.push(String::new());
-    lines.extend(sentences::basis(analysis).iter().map(|sentence| plain(sentence)));
-    lines.extend(sentences::notes(analysis).iter().flat_map(note));
-    lines.push(format!("Result: {}", plain(&analysis.result)));
-    lines.extend(analysis.page.iter().map(|page| format!("Report: {}", plain(page))));
+    lines.extend(ending(
+        &sentences::basis(analysis),
+        &analysis.warnings,
+        &analysis.result,
+        analysis.page.as_deref(),
+    ));
     indented(&lines)
+}
+
+/// What to bear in mind, and where the files are.
+pub(super) fn ending(
+    basis: &[String],
+    warnings: &[Warning],
+    result: &str,
+    page: Option<&str>,
+) -> Vec<String> {
+    let mut lines: Vec<String> = basis.iter().map(|sentence| plain(sentence)).collect();
+    lines.extend(sentences::notes(warnings).iter().flat_map(note));
+    lines.push(format!("Result: {}", plain(result)));
+    lines.extend(page.map(|page| format!("Report: {}", plain(page))));
+    lines
 }
 
 pub(super) fn indented(lines: &[String]) -> String {
@@ -61,7 +77,7 @@ fn name(text: &str) -> String {
 }
 
 /// The figures of these tables lie side by side.
-fn shared_table(shared: &tables::Table) -> Vec<String> {
+pub(super) fn shared_table(shared: &tables::Table) -> Vec<String> {
     let header: Vec<&str> = shared.columns.iter().map(|column| &*column.name).collect();
     let figures = shared.columns.iter().filter(|column| column.has_figures).count();
     let rows = shared.rows().into_iter().map(|row| row.into_iter().map(|(_, cell)| name(cell)).collect());

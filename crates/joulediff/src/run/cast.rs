@@ -56,7 +56,10 @@ impl Rig<'_> {
         let variant = &self.plan.variants[slot.variant];
         let wiring =
             Wiring::of(variant, self.images.is_composed_on_host(slot.variant), &mut self.free_ports)?;
-        let values = |member| self.directories().into_iter().chain(wiring.values(member)).collect::<Values>();
+        let builds = || self.suite.iter().flat_map(|suite| suite.values());
+        let values = |member| {
+            self.directories().into_iter().chain(builds()).chain(wiring.values(member)).collect::<Values>()
+        };
         let on_host = values(None);
         let member = |(index, (role, program)): (usize, (_, &Program))| {
             let values = values(Some(index));
@@ -125,7 +128,8 @@ impl Rig<'_> {
             variables,
             billed: role == Role::Measured,
             terminal: marks_phases || watch_for.is_some(),
-            spool_in: (marks_phases || has_figures).then(|| self.scratch.path().to_owned()),
+            spool_in: (marks_phases || has_figures || self.suite.is_some())
+                .then(|| self.scratch.path().to_owned()),
             watch_for,
             shown: None,
             preload: self.preload(slot.purpose).filter(|_| role == Role::Measured),

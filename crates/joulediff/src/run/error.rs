@@ -1,5 +1,6 @@
 //! Why an experiment stopped early.
 
+use crate::bench::BenchError;
 use crate::interrupt::Interrupted;
 use crate::place::{PlaceError, ending_of};
 use crate::store::StoreError;
@@ -48,6 +49,19 @@ pub(crate) enum RunError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Bench(BenchError),
+}
+
+impl From<BenchError> for RunError {
+    fn from(error: BenchError) -> Self {
+        match error {
+            BenchError::Interrupted(signal) => Self::Interrupted(signal),
+            BenchError::Place(error) => error.into(),
+            other => Self::Bench(other),
+        }
+    }
 }
 
 impl From<PlaceError> for RunError {

@@ -1,6 +1,6 @@
 //! What has been run so far, and so what is still to do.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use joulediff_stats::{Change, Method, StoppingRule};
 
@@ -13,11 +13,24 @@ pub(super) struct Ledger {
     runs: Vec<RunSummary>,
     good: HashSet<Slot>,
     failed: HashSet<Slot>,
+    /// By variant.
+    tallies: HashMap<usize, Tally>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    good: u32,
+    failed: u32,
+    timed_out: u32,
 }
 
 impl Ledger {
     pub(super) fn extend(&mut self, runs: Vec<RunSummary>) {
         for run in &runs {
+            let tally = self.tallies.entry(run.slot.variant).or_default();
+            tally.good += u32::from(run.status == Status::Ok);
+            tally.failed += u32::from(run.status == Status::Failed);
+            tally.timed_out += u32::from(run.status == Status::TimedOut);
             match run.status {
                 Status::Ok => self.good.insert(run.slot),
                 Status::Failed | Status::TimedOut => self.failed.insert(run.slot),
@@ -36,6 +49,12 @@ impl Ledger {
     pub(super) fn is_done(&self, window: &[Slot], keep_going: bool) -> bool {
         window.iter().any(|slot| self.good.contains(slot))
             || (keep_going && window.iter().all(|slot| self.failed.contains(slot)))
+    }
+
+    /// Whether it has never run well, and has failed twice or timed out.
+    pub(super) fn is_hopeless(&self, variant: usize) -> bool {
+        let tally = self.tallies.get(&variant).copied().unwrap_or_default();
+        tally.good == 0 && (tally.failed > 1 || tally.timed_out > 0)
     }
 
     /// The rounds in all that the verdicts are expected to need, as things stand after `rounds`.

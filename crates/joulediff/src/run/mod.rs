@@ -42,6 +42,7 @@ use self::ledger::Ledger;
 pub(crate) use self::metering::{APPORTIONED, Metering, Usage, Wanted, Wishes};
 pub(crate) use self::rig::Rig;
 pub(crate) use self::single::{Single, Target, Total, watch};
+pub(crate) use self::trouble::Trouble;
 use crate::analysis::{IdlePower, Question, analyse};
 use crate::experiment::Plan;
 use crate::place::Task;
@@ -127,7 +128,8 @@ impl Runner<'_> {
             self.plan.effort.explain.map_or(0, |explain| explain.round_limits().0) + self.proof_rounds();
         let mut round = 0;
         while round < max {
-            let (windows, is_begun) = self.windows_to_do(self.every_variant(Purpose::Verdict, round));
+            let (mut windows, is_begun) = self.windows_to_do(self.every_variant(Purpose::Verdict, round));
+            windows.retain(|slots| self.rig.suite.is_none() || !self.ledger.is_hopeless(slots[0].variant));
             if !windows.is_empty() {
                 let needed = if round < min { Some(min) } else { self.rounds_needed(round)? };
                 let expected =
@@ -136,9 +138,11 @@ impl Runner<'_> {
                     break;
                 }
                 self.get_ready()?;
+                self.refresh_builds()?;
                 let expected = expected.max(round + 1);
-                let about = if self.plan.protocol.rounds.is_some() { "" } else { "about " };
-                let label = format!("round {} of {about}{expected}", round + 1);
+                let about = if min == max { "" } else { "about " };
+                let noun = if self.rig.suite.is_some() { "iteration" } else { "round" };
+                let label = format!("{noun} {} of {about}{expected}", round + 1);
                 self.round(&windows, &label, (round, expected + afterwards))?
                     .expect("these rounds are not sampled");
             }

@@ -45,20 +45,26 @@ impl Runner<'_> {
         let heating = self.plan.protocol.cpu_warmup;
         if !heating.is_zero() {
             self.announce(Some(format!("warming the CPUs for {}", humantime::format_duration(heating))));
-            let _loops = self.heat_partition()?;
-            heat(|| self.rig.interrupt.sleep(heating))?;
+            self.heated(|| self.rig.interrupt.sleep(heating))??;
         }
         if self.plan.protocol.tuning.warm_until_steady {
             self.announce(Some("warming the CPUs until their temperature is steady".to_owned()));
-            let _loops = self.heat_partition()?;
-            self.rig.unsteady = heat(|| self.rig.wait_until_steady())?;
+            self.rig.unsteady = self.heated(|| self.rig.wait_until_steady())??;
         }
         self.pace = Some((Instant::now(), 0));
         Ok(())
     }
 
-    /// Our own threads cannot reach CPUs that the work has to itself. These loops can, until they are dropped.
-    fn heat_partition(&self) -> Result<Vec<Task>, RunError> {
+    /// Gives benchmarks a new build for this round, if that was asked for.
+    pub(super) fn refresh_builds(&mut self) -> Result<(), RunError> {
+        let Some(suite) = self.rig.suite else { return Ok(()) };
+        self.announce(suite.will_rebuild().then(|| "building again".to_owned()));
+        Ok(suite.before_iteration()?.iter().try_for_each(|warning| self.store.warn(warning))?)
+    }
+
+    /// Keeps every CPU busy during `wait`. Our own threads cannot reach those that the work has to itself, so these get
+    /// loops that are staged as it is.
+    fn heated<T>(&self, wait: impl FnOnce() -> T) -> Result<T, RunError> {
         let cpus = self.plan.pinned_cpus().filter(|_| self.rig.host.partition.is_some());
         let program = Program { cpus: cpus.clone(), ..Program::in_shell("while :; do :; done") };
         let start = |_| {
@@ -66,7 +72,9 @@ impl Runner<'_> {
             task.start().map_err(|_| self.rig.failure("a loop to warm the CPUs", &Trouble::Lost, ""))?;
             Ok(task)
         };
-        cpus.iter().flat_map(CpuList::iter).map(start).collect()
+        let _loops =
+            cpus.iter().flat_map(CpuList::iter).map(start).collect::<Result<Vec<Task>, RunError>>()?;
+        Ok(heat(wait))
     }
 
     /// With what set-up has left running, which the runs have around them too.
@@ -131,7 +139,7 @@ fn distinct<'a>(plan: &'a Plan, hook: fn(&'a Hooks) -> &'a Option<Program>) -> V
         .collect()
 }
 
-/// Keeps every CPU busy during `wait`. A warm chip leaks more, so without this the first runs would seem the thriftiest.
+/// A warm chip leaks more, so without this the first runs would seem the thriftiest.
 fn heat<T>(wait: impl FnOnce() -> T) -> T {
     let is_over = AtomicBool::new(false);
     std::thread::scope(|threads| {

@@ -9,10 +9,11 @@ use super::metering::Usage;
 use super::transcript::{Tally, Transcript};
 use super::trouble::Trouble;
 use super::{Rig, RunError};
+use crate::bench::Harvest;
 use crate::experiment::Variant;
 use crate::place::{LARGEST_SPOOL, Output};
 use crate::store::{
-    Frame, Module, ModuleKind, Profile, Purpose, Reading, Run, Slot, Stack, Status, Stream, Warning,
+    Frame, Module, ModuleKind, Profile, Purpose, Reading, Run, Series, Slot, Stack, Status, Stream, Warning,
 };
 
 /// Below this, starting the process is much of what is measured.
@@ -48,10 +49,11 @@ impl Rig<'_> {
         circumstances: &Circumstances,
     ) -> Finished {
         lane.review();
-        let cpu = lane.cpu_series();
+        let mut cpu = lane.cpu_series();
         let clock = lane.cast.billed().clock().map(|clock| clock.name());
         let (mut seen, (mut driver, mut services)) = (lane.seen, lane.cast.finish());
         let variant = &self.plan.variants[slot.variant];
+        let harvest = self.harvest(slot, &mut seen, &mut driver, &mut cpu);
         let (transcript, [work, score]) =
             self.read_output(variant, &mut seen, &mut driver, services.first_mut().map(|it| &mut it.1));
 
@@ -105,10 +107,28 @@ impl Rig<'_> {
                 output_tail,
                 profile: profile.map(|profile| stored_profile(profile, seen.start, seen.end)),
                 lines: transcript.lines,
-                work,
+                work: harvest.as_ref().map(Harvest::calls).or(work),
                 score,
+                sampling: harvest.map(|harvest| harvest.sampling),
             },
         }
+    }
+
+    /// A benchmark's samples. Its run is narrowed to the time that they took, and so is `cpu`.
+    fn harvest(
+        &self,
+        slot: Slot,
+        seen: &mut Observation,
+        output: &mut Output,
+        cpu: &mut Series,
+    ) -> Option<Harvest> {
+        let harvest = self.suite?.harvest(slot.variant, output, [seen.start, seen.end]);
+        let harvest =
+            harvest.map_err(|why| _ = seen.trouble.get_or_insert((Who::Driver, Trouble::NoSamples(why))));
+        let harvest = harvest.ok().filter(|_| seen.trouble.is_none())?;
+        *cpu = harvest.cpu(cpu, seen.start);
+        [seen.start, seen.end] = harvest.window;
+        Some(harvest)
     }
 
     /// The lines to keep, and the run's work and score. A figure that is missing becomes the run's trouble.

@@ -10,6 +10,7 @@ use super::lane::{Lane, Limits, Who};
 use super::ports::{FreePorts, port_variable};
 use super::record::{Circumstances, Finished};
 use super::{Images, Metering, RunError, steady, window};
+use crate::bench::Suite;
 use crate::experiment::parameters::Values;
 use crate::experiment::{CpuList, Plan, Variant};
 use crate::interrupt::{Interrupt, Interrupted};
@@ -28,6 +29,8 @@ const DEEP_STACK_BYTES: u32 = 16 * 1024;
 /// All that a run needs.
 pub(crate) struct Rig<'a> {
     pub(super) plan: &'a Plan,
+    /// Set if the variants are its benchmarks.
+    pub(crate) suite: Option<&'a Suite>,
     pub(crate) metering: Metering,
     pub(crate) secrets: Secrets,
     pub(crate) images: Images,
@@ -61,6 +64,7 @@ impl<'a> Rig<'a> {
         let free_ports = FreePorts::starting_at(random);
         Ok(Self {
             plan,
+            suite: None,
             metering,
             secrets: plan.secrets(),
             images,

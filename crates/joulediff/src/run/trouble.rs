@@ -9,7 +9,7 @@ use miette::Diagnostic;
 use crate::place::{Event, Exit, PlaceError};
 
 #[derive(Debug)]
-pub(super) enum Trouble {
+pub(crate) enum Trouble {
     Exited(Exit),
     NotStarted(io::Error),
     TimedOut(Duration),
@@ -29,13 +29,15 @@ pub(super) enum Trouble {
         table: &'static str,
         pattern: String,
     },
+    /// A benchmark ended well, but gave no samples. This says why, as a verb phrase.
+    NoSamples(String),
     /// Something else that the run needs has failed.
     Surroundings(PlaceError),
 }
 
 impl Trouble {
     /// What an event other than those of an orderly run means.
-    pub(super) fn of(event: io::Result<Event>) -> Option<Self> {
+    pub(crate) fn of(event: io::Result<Event>) -> Option<Self> {
         match event {
             Ok(Event::Failed(errno)) => Some(Self::NotStarted(io::Error::from_raw_os_error(errno))),
             Ok(Event::Paused(libc::SIGTTIN | libc::SIGTTOU)) => Some(Self::WantsTerminal),
@@ -45,7 +47,7 @@ impl Trouble {
     }
 
     /// A verb phrase, to follow the program's name.
-    pub(super) fn describe(&self) -> String {
+    pub(crate) fn describe(&self) -> String {
         match self {
             Self::Exited(exit) => exit.to_string(),
             Self::NotStarted(cause) => format!("could not be started: {cause}"),
@@ -64,12 +66,13 @@ impl Trouble {
             Self::NoFigure { table, pattern } => {
                 format!("printed no number for the [{table}] pattern `{pattern}`")
             }
+            Self::NoSamples(why) => why.clone(),
             Self::Surroundings(error) => format!("could not go on: {error}"),
         }
     }
 
     /// `output` is the end of what the program printed.
-    pub(super) fn advice(&self, output: &str) -> String {
+    pub(crate) fn advice(&self, output: &str) -> String {
         let advice = match self {
             Self::Surroundings(error) => {
                 return error.help().map(|help| help.to_string()).unwrap_or_default();
@@ -80,7 +83,7 @@ impl Trouble {
             Self::Exited(exit) if matches!(exit.code(), Some(126 | 127)) => {
                 "check that the program is installed, executable and on the PATH"
             }
-            Self::Exited(_) => "try the command by itself",
+            Self::Exited(_) | Self::NoSamples(_) => "try the command by itself",
             Self::NotStarted(_) => {
                 "check that the program and its input file exist and may be used. In a container it needs its \
                  loader, and a command with shell syntax needs `sh`"

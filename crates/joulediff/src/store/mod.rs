@@ -3,6 +3,7 @@
 //! Each finished run is committed at once, so the file is whole after any crash. It uses a rollback journal
 //! rather than a write-ahead log, so that at rest it is one file that can be copied.
 
+mod benchmarks;
 mod draft;
 mod error;
 mod read;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
 
+pub(crate) use self::benchmarks::*;
 pub(crate) use self::draft::Draft;
 pub(crate) use self::error::StoreError;
 pub(crate) use self::records::*;
@@ -27,9 +29,8 @@ pub(crate) use self::surroundings::*;
 /// "JDIF", in the database header.
 const APPLICATION_ID: i32 = 0x4a44_4946;
 /// Raise it with any change to `schema.sql` or the records, see to older files in [`Store::catch_up`] and
-/// [`Store::upgrade`], and
-/// add a fixture to `tests/fixtures`.
-const FORMAT_VERSION: i32 = 2;
+/// [`Store::upgrade`], and add a fixture to `tests/fixtures`.
+const FORMAT_VERSION: i32 = 3;
 
 pub(crate) struct Store {
     connection: Connection,
@@ -166,8 +167,9 @@ impl Store {
 }
 
 /// Those that a file of this version lacks.
-fn new_tables(version: i32) -> &'static [&'static str] {
-    if version < 2 { &["sources", "idle", "conditions"] } else { &[] }
+fn new_tables(version: i32) -> Vec<&'static str> {
+    let added = [(2, &["sources", "idle", "conditions"][..]), (3, &["samplings", "samples", "inspections"])];
+    added.into_iter().filter(|it| it.0 > version).flat_map(|it| it.1).copied().collect()
 }
 
 /// Their definitions, each beginning with `create`.

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::series::decode_pairs;
 use super::{
-    Channel, Frame, Header, IdleReading, ImageRecord, LogLine, Module, Profile, ProofRecord, Reading,
+    Channel, Design, Frame, Header, IdleReading, ImageRecord, LogLine, Module, Profile, ProofRecord, Reading,
     RunSummary, Slot, Stack, Store, StoreError, Warning,
 };
 
@@ -23,10 +23,14 @@ impl Store {
         if variants.is_empty() || channels.is_empty() {
             return Err(self.damaged("it lists no variants or no channels"));
         }
+        let design: Design = self.meta("design")?;
+        if design.suite.as_ref().is_some_and(|suite| suite.benchmarks.len() != variants.len()) {
+            return Err(self.damaged("its benchmarks are not its variants"));
+        }
         Ok(Header {
             plan: self.meta("plan")?,
             command: self.optional_meta("command")?,
-            design: self.meta("design")?,
+            design,
             machine: self.meta("machine")?,
             variants,
             channels,
@@ -248,7 +252,7 @@ impl Store {
         value.map_err(|cause| self.damaged(format!("its {key} is unreadable ({cause})")))
     }
 
-    fn rows<T>(
+    pub(super) fn rows<T>(
         &self,
         sql: &str,
         params: impl Params,

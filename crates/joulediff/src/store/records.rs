@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Series, State};
+use super::{Condition, Sampling, Series, State, SuiteRecord};
 
 /// An enum that is stored, and shown in JSON, as one word for each variant.
 macro_rules! words {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
         $(#[$meta])*
         pub(crate) enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)+ }
 
@@ -25,19 +24,20 @@ macro_rules! words {
             }
         }
 
-        impl ToSql for $name {
-            fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
-                self.word().to_sql(assign)
+        impl rusqlite::types::ToSql for $name {
+            fn to_sql(&self, assign: rusqlite::types::Assign) -> rusqlite::Result<()> {
+                rusqlite::types::ToSql::to_sql(self.word(), assign)
             }
         }
 
-        impl FromSql for $name {
-            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                Self::from_word(value.as_str()?).ok_or(FromSqlError::InvalidType)
+        impl rusqlite::types::FromSql for $name {
+            fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
+                Self::from_word(value.as_str()?).ok_or(rusqlite::types::FromSqlError::InvalidType)
             }
         }
     };
 }
+pub(super) use words;
 
 words!(Kind {
     Measured = "measured",
@@ -149,6 +149,9 @@ pub(crate) struct Design {
     /// The main channel's idle power, if the user stated it.
     #[serde(default)]
     pub(crate) idle_w: Option<f64>,
+    /// Set if the variants are benchmarks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) suite: Option<SuiteRecord>,
 }
 
 /// What is known of how imported runs were made.
@@ -205,6 +208,7 @@ pub(crate) struct Run {
     pub(crate) conditions: Vec<Condition>,
     pub(crate) output_tail: String,
     pub(crate) profile: Option<Profile>,
+    pub(crate) sampling: Option<Sampling>,
     pub(crate) lines: Vec<LogLine>,
     pub(crate) work: Option<f64>,
     pub(crate) score: Option<f64>,

@@ -54,6 +54,7 @@ fn identity(header: &Header) -> Value {
         header.channels.iter().map(|channel| format!("{} {}", channel.meter, channel.name)).collect();
     json!({
         "the number of variants": header.variants.len(),
+        "the sampling": header.design.suite.as_ref().map(|suite| suite.protocol),
         // First, since a change to it can show in the variants too.
         "protocol": header.plan.get("protocol"),
         "plan": header.plan,

@@ -1,5 +1,6 @@
--- Version 2 of the result file. docs/result-file.md describes it.
--- Version 1 lacks the tables `sources`, `idle` and `conditions`, and every run in it has a start and a duration.
+-- Version 3 of the result file. docs/result-file.md describes it.
+-- Version 2 lacks the tables from `samplings` on.
+-- Version 1 also lacks `sources`, `idle` and `conditions`, and every run in it has a start and a duration.
 
 CREATE TABLE meta (
     key   TEXT PRIMARY KEY,
@@ -141,4 +142,25 @@ CREATE TABLE warnings (
     message TEXT NOT NULL,
     help    TEXT,
     UNIQUE (code, message)
+);
+
+CREATE TABLE samplings (
+    run        INTEGER PRIMARY KEY REFERENCES runs, -- of a benchmark; its window is the time of its samples
+    method     TEXT NOT NULL, -- plugin, mean-power or whole
+    is_flat    INTEGER NOT NULL, -- whether every sample has as many calls
+    process_ns INTEGER NOT NULL -- the whole process, with its warm-up
+);
+
+CREATE TABLE samples (
+    run     INTEGER NOT NULL REFERENCES samplings,
+    id      INTEGER NOT NULL, -- in the order taken
+    calls   INTEGER NOT NULL,
+    time_ns REAL NOT NULL, -- of all its calls together
+    spans   BLOB NOT NULL, -- the starts and ends over which its power is taken; empty for the whole window
+    PRIMARY KEY (run, id)
+) WITHOUT ROWID;
+
+CREATE TABLE inspections (
+    variant  INTEGER PRIMARY KEY REFERENCES variants, -- a benchmark
+    findings TEXT NOT NULL -- JSON
 );

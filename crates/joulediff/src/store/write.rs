@@ -4,6 +4,7 @@ use joulediff_meter::Idle;
 use rusqlite::{Connection, params};
 use serde_json::json;
 
+use super::benchmarks::insert_sampling;
 use super::series::encode_pairs;
 use super::{
     APPLICATION_ID, Condition, FORMAT_VERSION, Header, ImageRecord, LogLine, Profile, ProofRecord, Reading,
@@ -174,6 +175,7 @@ fn insert_run(db: &Connection, id: i64, run: &Run) -> rusqlite::Result<()> {
     }
     insert_lines(db, id, &run.lines)?;
     insert_conditions(db, id, &run.conditions)?;
+    run.sampling.iter().try_for_each(|sampling| insert_sampling(db, id, sampling))?;
     run.profile.as_ref().map_or(Ok(()), |profile| insert_profile(db, id, profile))
 }
 

@@ -1,8 +1,8 @@
 //! Real containers. The images are built from scratch, so no registry is needed.
 
+use std::fs::File;
 use std::net::TcpListener;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -19,7 +19,8 @@ const HOST_LOAD: &str = "[load]\ncommand = './service load {port}'\n";
 pub struct Engine {
     pub sandbox: Sandbox,
     before: String,
-    _turn: MutexGuard<'static, ()>,
+    /// Locked, since the tests may run in several processes.
+    _turn: File,
 }
 
 pub fn has_docker() -> bool {
@@ -28,12 +29,9 @@ pub fn has_docker() -> bool {
 
 impl Engine {
     pub fn take() -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        let mut engine = Self {
-            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
-            sandbox: Sandbox::new(),
-            before: String::new(),
-        };
+        let turn = File::create(concat!(env!("CARGO_TARGET_TMPDIR"), "/engine.lock")).unwrap();
+        turn.lock().unwrap();
+        let mut engine = Self { _turn: turn, sandbox: Sandbox::new(), before: String::new() };
         engine.before = engine.things();
         engine
     }

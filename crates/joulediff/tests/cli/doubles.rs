@@ -27,8 +27,7 @@ pub fn first_cpu() -> usize {
 
 #[track_caller]
 pub fn assert_watts(got: f64, want: f64) {
-    println!("{got:.3} W for {want} W: {:+.3}%", (got / want - 1.0) * 100.0);
-    assert!((got / want - 1.0).abs() <= 0.01, "{got} W, not {want} W");
+    assert_within(got, want, 0.01);
 }
 
 impl Bench {

@@ -66,6 +66,10 @@ impl FakeRapl {
         format!("--sysfs '{}'", self.root.path().display())
     }
 
+    pub fn root(&self) -> &std::path::Path {
+        self.root.path()
+    }
+
     pub fn counter(&self, id: &str) -> PathBuf {
         self.root.path().join("class/powercap").join(id).join("energy_uj")
     }

@@ -6,7 +6,7 @@ use crate::browser::Browser;
 use crate::recordings::*;
 use crate::support::*;
 
-const WIDTHS: [u32; 2] = [1280, 360];
+pub const WIDTHS: [u32; 2] = [1280, 360];
 const NAMES: [&str; 12] = [
     "<b>\"x\"",
     "=1+1",
@@ -23,7 +23,7 @@ const NAMES: [&str; 12] = [
 ];
 
 /// Checks the layout, and that the page asked for nothing and complained of nothing. Gives its sections.
-fn assert_sound(browser: &mut Browser, sandbox: &Sandbox, page: &str, width: u32) -> Value {
+pub fn assert_sound(browser: &mut Browser, sandbox: &Sandbox, page: &str, width: u32) -> Value {
     browser.open(&sandbox.path(page), width, "light");
     assert_eq!(browser.value(include_str!("../programs/page_faults.js")), json!([]), "{page} at {width}");
     for event in &browser.events {

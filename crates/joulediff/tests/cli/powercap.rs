@@ -17,11 +17,6 @@ fn watts(document: &Value) -> f64 {
 }
 
 #[track_caller]
-fn assert_within(got: f64, want: f64, share: f64) {
-    println!("{got:.3} W for {want} W: {:+.2}%", (got / want - 1.0) * 100.0);
-    assert!((got / want - 1.0).abs() <= share, "{got} W, not {want} W");
-}
-
 #[test]
 fn two_sockets_with_dram_psys_and_a_duplicate_give_power_times_time_across_wraps() {
     let rapl = FakeRapl::new(&[

@@ -8,14 +8,17 @@ use rand::{RngExt, SeedableRng};
 use crate::support::*;
 
 const FIXTURES: [&str; 2] = ["format-1.db", "format-2.db"];
+/// It is of benchmarks, and so has no phases, baseline or footprint.
+const BENCHMARKS: &str = "format-3.db";
 
 #[test]
 fn a_result_of_every_version_opens_whole_and_is_left_unchanged() {
-    for fixture in FIXTURES {
+    for fixture in FIXTURES.into_iter().chain([BENCHMARKS]) {
         let sandbox = Sandbox::with_fixture(fixture);
         let before = fs::read(sandbox.path("r.db")).unwrap();
         insta::assert_snapshot!(fixture.trim_end_matches(".db"), sandbox.run("report r.db").stdout);
-        for command in ["report r.db --html r.html", "export r.db runs", "export r.db phases"] {
+        let parts = if fixture == BENCHMARKS { "export r.db samples" } else { "export r.db phases" };
+        for command in ["report r.db --html r.html", "export r.db runs", parts] {
             assert_eq!(sandbox.run(command).code, Some(0), "{fixture}: {command}");
         }
         assert_eq!(fs::read(sandbox.path("r.db")).unwrap(), before);
@@ -28,10 +31,11 @@ fn a_version_1_result_is_upgraded_when_it_is_resumed() {
     let command = "compare true --out r.db --resume --meter estimate";
     sandbox.json(&format!("{command} --max-rounds 2"));
     let downgrade = "DROP TABLE sources; DROP TABLE idle; DROP TABLE conditions; \
+                     DROP TABLE samples; DROP TABLE samplings; DROP TABLE inspections; \
                      DELETE FROM meta WHERE key = 'command'; PRAGMA user_version = 1";
     rusqlite::Connection::open(sandbox.path("r.db")).unwrap().execute_batch(downgrade).unwrap();
     assert_eq!(sandbox.json(&format!("{command} --min-rounds 4 --max-rounds 4"))["variants"][0]["runs"], 4);
-    assert_eq!(sandbox.query::<i64>("r.db", "PRAGMA user_version"), [2]);
+    assert_eq!(sandbox.query::<i64>("r.db", "PRAGMA user_version"), [3]);
 }
 
 #[test]
@@ -73,6 +77,9 @@ fn the_json_keeps_its_fields() {
         paths(&Sandbox::with_fixture(fixture).json(report), "", &mut found);
     }
     insta::assert_snapshot!("json-fields", found.into_iter().collect::<String>());
+    let mut found = Default::default();
+    paths(&Sandbox::with_fixture(BENCHMARKS).json("report r.db --against r.db"), "", &mut found);
+    insta::assert_snapshot!("json-fields-of-benchmarks", found.into_iter().collect::<String>());
 }
 
 #[test]
@@ -122,14 +129,15 @@ fn what_is_not_a_result_is_named_and_left_alone() {
 #[test]
 fn a_damaged_result_gives_a_report_or_an_error_and_never_a_panic() {
     let mut rng = ChaCha8Rng::seed_from_u64(3);
-    for fixture in FIXTURES {
+    for fixture in FIXTURES.into_iter().chain([BENCHMARKS]) {
         let sandbox = Sandbox::with_fixture(fixture);
         let whole = fs::read(sandbox.path("r.db")).unwrap();
         for attempt in 0..100 {
             let mut bytes = whole.clone();
             (0..10).for_each(|_| bytes[rng.random_range(100..whole.len())] = rng.random());
             sandbox.write("r.db", bytes);
-            let export = ["runs", "readings", "phases", "functions", "folded"][attempt % 5];
+            let export =
+                ["runs", "readings", "phases", "functions", "folded", "samples", "features"][attempt % 7];
             for command in ["report r.db --html r.html", &format!("export r.db {export}")] {
                 let ran = sandbox.run(command);
                 assert!(matches!(ran.code, Some(0 | 2)), "{fixture}, attempt {attempt}: {}", ran.stderr);

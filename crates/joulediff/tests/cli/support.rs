@@ -222,6 +222,12 @@ pub fn assert_near(value: &Value, want: f64) {
     assert!((number(value) - want).abs() <= 1e-7 * want.abs(), "{value} is not {want}");
 }
 
+#[track_caller]
+pub fn assert_within(got: f64, want: f64, share: f64) {
+    println!("{got:.4} for {want}: {:+.3}%", (got / want - 1.0) * 100.0);
+    assert!((got / want - 1.0).abs() <= share, "{got}, not {want}");
+}
+
 pub fn codes(document: &Value) -> Vec<&str> {
     each(&document["warnings"], "code")
 }

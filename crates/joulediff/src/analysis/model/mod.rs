@@ -11,7 +11,7 @@ pub(crate) use self::pictures::*;
 pub(crate) use self::statistics::*;
 use super::IdlePower;
 use super::footprint::Footprint;
-use crate::store::{ImageRecord, Kind, Machine, Marker, Warning};
+use crate::store::{Channel, Header, ImageRecord, Kind, Machine, Marker, Warning};
 
 pub(crate) const JSON_FORMAT: u32 = 1;
 
@@ -73,6 +73,13 @@ pub(crate) struct Meter {
     pub(crate) covers: String,
     /// Every channel that the result has.
     pub(crate) channels: Vec<String>,
+}
+
+impl Meter {
+    pub(super) fn of(header: &Header, channel: usize) -> Self {
+        let Channel { meter, name, kind, covers } = header.channels[channel].clone();
+        Self { name: meter, channel: name, kind, covers, channels: header.channel_names() }
+    }
 }
 
 #[derive(Debug, Serialize)]

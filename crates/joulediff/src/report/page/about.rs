@@ -2,9 +2,9 @@
 
 use super::Block;
 use super::charts::Subject;
-use crate::analysis::model::Analysis;
+use crate::analysis::model::{Analysis, Meter};
 use crate::report::plain;
-use crate::store::Marker;
+use crate::store::{Machine, Marker};
 use crate::words::{count, date, listed_up_to, percent};
 
 /// A longer plan is for the result file to hold.
@@ -31,11 +31,50 @@ pub(super) fn machine_and_plan(Subject { analysis, pictures }: Subject) -> Vec<B
         .flat_map(|it| &it.images)
         .map(|it| format!("{} ({})", it.reference, it.digest.as_ref().unwrap_or(&it.id)));
     let left_out: usize = variants.iter().map(|it| it.excluded_runs).sum();
+    let own = [
+        ("Machine", method.imported.then(|| "not known: the runs were imported".to_owned())),
+        (
+            "Recorded",
+            recorded()
+                .min()
+                .zip(recorded().max())
+                .map(|(from, to)| format!("{} to {}", date(from), date(to))),
+        ),
+        (
+            "Runs",
+            Some(format!(
+                "{} counted, {left_out} left out",
+                count(variants.iter().map(|it| it.runs).sum(), "run")
+            )),
+        ),
+        ("Interval", Some(interval.to_owned())),
+        ("Margin", Some(format!("±{}", percent(method.margin)))),
+        ("Phases", phases.map(str::to_owned)),
+        ("Seed", method.seed.map(|seed| seed.to_string())),
+        ("Images", Some(listed_up_to(100, images)).filter(|images| !images.is_empty())),
+    ];
+    let plan = match format!("{:#}", pictures.plan) {
+        plan if plan.len() > LONGEST_PLAN => {
+            Block::Text("It is too long for this page, and is in the result's table meta.".to_owned())
+        }
+        plan => Block::Code(plan),
+    };
+    vec![
+        facts(machine, meter, own),
+        Block::Fold { title: "The plan".to_owned(), is_open: false, blocks: vec![plan] },
+    ]
+}
+
+/// The machine and the meter, and then a page's `own`.
+pub(super) fn facts(
+    machine: &Machine,
+    meter: &Meter,
+    own: impl IntoIterator<Item = (&'static str, Option<String>)>,
+) -> Block {
     let state = machine.state.clone().unwrap_or_default();
     let on = |is_on: bool| if is_on { "on" } else { "off" }.to_owned();
     let unless_empty = |items: Vec<String>| Some(listed_up_to(20, items)).filter(|text| !text.is_empty());
-    let facts = [
-        ("Machine", method.imported.then(|| "not known: the runs were imported".to_owned())),
+    let shared = [
         ("Processor", machine.processor.clone()),
         ("CPUs", machine.cpus.map(|cpus| cpus.to_string())),
         (
@@ -58,41 +97,13 @@ pub(super) fn machine_and_plan(Subject { analysis, pictures }: Subject) -> Vec<B
         ),
         ("On battery", state.on_battery.map(|it| if it { "yes" } else { "no" }.to_owned())),
         ("Tuning", unless_empty(state.tuning)),
-        (
-            "Recorded",
-            recorded()
-                .min()
-                .zip(recorded().max())
-                .map(|(from, to)| format!("{} to {}", date(from), date(to))),
-        ),
         ("Meter", Some(format!("{}, {}", meter.name, meter.kind.word()))),
         ("Channel", Some(format!("{}: {}", meter.channel, meter.covers))),
         ("All channels", Some(listed_up_to(100, meter.channels.iter().cloned()))),
-        (
-            "Runs",
-            Some(format!(
-                "{} counted, {left_out} left out",
-                count(variants.iter().map(|it| it.runs).sum(), "run")
-            )),
-        ),
-        ("Interval", Some(interval.to_owned())),
-        ("Margin", Some(format!("±{}", percent(method.margin)))),
-        ("Phases", phases.map(str::to_owned)),
-        ("Seed", method.seed.map(|seed| seed.to_string())),
-        ("Images", Some(listed_up_to(100, images)).filter(|images| !images.is_empty())),
-        ("Made by", Some(format!("joulediff {}", machine.joulediff))),
     ];
-    let facts = facts.into_iter().filter_map(|(name, value)| Some((name, plain(&value?)))).collect();
-    let plan = match format!("{:#}", pictures.plan) {
-        plan if plan.len() > LONGEST_PLAN => {
-            Block::Text("It is too long for this page, and is in the result's table meta.".to_owned())
-        }
-        plan => Block::Code(plan),
-    };
-    vec![
-        Block::Facts(facts),
-        Block::Fold { title: "The plan".to_owned(), is_open: false, blocks: vec![plan] },
-    ]
+    let all =
+        shared.into_iter().chain(own).chain([("Made by", Some(format!("joulediff {}", machine.joulediff)))]);
+    Block::Facts(all.filter_map(|(name, value)| Some((name, plain(&value?)))).collect())
 }
 
 pub(super) fn how_to_repeat(Subject { analysis, pictures }: Subject) -> Vec<Block> {
@@ -132,7 +143,7 @@ pub(super) fn how_to_repeat(Subject { analysis, pictures }: Subject) -> Vec<Bloc
 }
 
 /// The command for a shell, with its seed, and without the flags that tie it to its own result.
-fn again(arguments: &[String], seed: Option<u64>) -> String {
+pub(super) fn again(arguments: &[String], seed: Option<u64>) -> String {
     let (flags, operands) =
         arguments.split_at(arguments.iter().position(|it| it == "--").unwrap_or(arguments.len()));
     let (mut kept, mut flags) = (vec!["joulediff".to_owned()], flags.iter());

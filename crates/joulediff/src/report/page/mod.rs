@@ -1,6 +1,7 @@
 //! The report as one HTML page that needs no network. Its markup, style and script are in `templates/`.
 
 mod about;
+pub(super) mod benchmarks;
 mod charts;
 mod sections;
 
@@ -8,8 +9,8 @@ use askama::Template;
 
 use self::charts::Subject;
 use super::tables::Table;
-use super::{plain, sentences};
-use crate::analysis::model::{Analysis, Pictures, Verdict};
+use super::{Finding, plain, sentences};
+use crate::analysis::model::{Analysis, Pictures};
 use crate::store::{Kind, Warning};
 use crate::words::listed;
 
@@ -36,13 +37,6 @@ fn quotations(message: &str) -> Vec<(bool, &str)> {
         0 => [false, true].into_iter().cycle().zip(message.split('`')).collect(),
         _ => vec![(false, message)],
     }
-}
-
-struct Finding {
-    class: &'static str,
-    sentence: String,
-    /// Where, why and the like.
-    reasons: Vec<(&'static str, String)>,
 }
 
 struct Section {
@@ -76,21 +70,10 @@ enum Block {
     },
 }
 
-pub(crate) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
+pub(super) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
     let mut verdicts: Vec<Finding> = Vec::new();
     for comparison in &analysis.comparisons {
-        let class = match comparison.outcome.verdict {
-            Verdict::More => "more",
-            Verdict::Less => "less",
-            Verdict::Same | Verdict::Undecided => "level",
-        };
-        let sentence = plain(&sentences::verdict(
-            comparison,
-            &analysis.method,
-            &comparison.variant,
-            &comparison.baseline,
-        ));
-        let mut reasons = sentences::findings(analysis, comparison);
+        let mut finding = sentences::finding(analysis, comparison);
         let is_said =
             verdicts.iter().flat_map(|it| &it.reasons).filter(|it| it.0 == "why").count() >= sections::FEW;
         if comparison.outcome.verdict.differs() && comparison.explanation.is_none() && !is_said {
@@ -98,13 +81,9 @@ pub(crate) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
                 true => "not known: imported runs have no samples of functions",
                 false => "not known: measure with --explain to find the functions behind it",
             };
-            reasons.push(("why", why.to_owned()));
+            finding.reasons.push(("why", why.to_owned()));
         }
-        verdicts.push(Finding {
-            class,
-            sentence,
-            reasons: reasons.into_iter().map(|(label, text)| (label, plain(&text))).collect(),
-        });
+        verdicts.push(finding);
     }
     if let [only] = &analysis.variants[..] {
         verdicts.push(Finding {
@@ -113,19 +92,40 @@ pub(crate) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
             reasons: Vec::new(),
         });
     }
-    let tidy =
-        |it: Warning| Warning { message: plain(&it.message), help: it.help.as_deref().map(plain), ..it };
-    let page = Page {
-        title: format!(
-            "Energy of {}",
-            listed(analysis.variants.iter().map(|it| super::shortened(&it.name, 40)))
-        ),
-        kind: analysis.meter.kind,
+    let title =
+        format!("Energy of {}", listed(analysis.variants.iter().map(|it| super::shortened(&it.name, 40))));
+    let sections = sections::all(Subject { analysis, pictures });
+    Page::html(
+        title,
+        analysis.meter.kind,
         verdicts,
-        basis: sentences::basis(analysis).iter().map(|sentence| plain(sentence)).collect(),
-        notes: sentences::notes(analysis).into_iter().map(tidy).collect(),
-        sections: sections::all(Subject { analysis, pictures }),
-        version: env!("CARGO_PKG_VERSION"),
-    };
-    format!("{SIGNATURE}\n{page}\n")
+        &sentences::basis(analysis),
+        &analysis.warnings,
+        sections,
+    )
+}
+
+impl Page {
+    /// A section with nothing in it is left out.
+    fn html(
+        title: String,
+        kind: Kind,
+        verdicts: Vec<Finding>,
+        basis: &[String],
+        warnings: &[Warning],
+        sections: impl Iterator<Item = Section>,
+    ) -> String {
+        let tidy =
+            |it: Warning| Warning { message: plain(&it.message), help: it.help.as_deref().map(plain), ..it };
+        let page = Self {
+            title,
+            kind,
+            verdicts,
+            basis: basis.iter().map(|sentence| plain(sentence)).collect(),
+            notes: sentences::notes(warnings).into_iter().map(tidy).collect(),
+            sections: sections.filter(|section| !section.blocks.is_empty()).collect(),
+            version: env!("CARGO_PKG_VERSION"),
+        };
+        format!("{SIGNATURE}\n{page}\n")
+    }
 }

@@ -16,7 +16,7 @@ pub(super) const FEW: usize = 3;
 
 type Fill = fn(Subject) -> Vec<Block>;
 
-pub(super) fn all(subject: Subject) -> Vec<Section> {
+pub(super) fn all(subject: Subject) -> impl Iterator<Item = Section> {
     let sections: [(_, _, Fill); 13] = [
         ("differences", "Differences", differences),
         ("runs", "Runs", runs),
@@ -32,23 +32,27 @@ pub(super) fn all(subject: Subject) -> Vec<Section> {
         ("machine", "Machine and plan", about::machine_and_plan),
         ("repeat", "How to repeat it", about::how_to_repeat),
     ];
-    let section = |(id, title, blocks): (_, _, Fill)| Section { id, title, blocks: blocks(subject) };
-    sections.into_iter().map(section).filter(|section| !section.blocks.is_empty()).collect()
+    let section = move |(id, title, blocks): (_, _, Fill)| Section { id, title, blocks: blocks(subject) };
+    sections.into_iter().map(section)
 }
 
-fn chart(name: &'static str, caption: &str, draw: impl Fn(f64) -> Option<String>) -> Option<Block> {
+pub(super) fn chart(
+    name: &'static str,
+    caption: &str,
+    draw: impl Fn(f64) -> Option<String>,
+) -> Option<Block> {
     Some(Block::Chart { name, caption: plain(caption), wide: draw(WIDE)?, narrow: draw(NARROW)? })
 }
 
-fn table(table: Option<Table>) -> Option<Block> {
+pub(super) fn table(table: Option<Table>) -> Option<Block> {
     table.map(Block::Table)
 }
 
-fn folded(title: &str, block: Option<Block>) -> Option<Block> {
+pub(super) fn folded(title: &str, block: Option<Block>) -> Option<Block> {
     Some(Block::Fold { title: title.to_owned(), is_open: false, blocks: vec![block?] })
 }
 
-fn present<const N: usize>(blocks: [Option<Block>; N]) -> Vec<Block> {
+pub(super) fn present<const N: usize>(blocks: [Option<Block>; N]) -> Vec<Block> {
     blocks.into_iter().flatten().collect()
 }
 

@@ -37,21 +37,21 @@ impl Table {
 }
 
 /// Builds a table a column at a time, from one item for each row. A column with nothing in it is left out.
-struct Builder<T> {
+pub(super) struct Builder<T> {
     items: Vec<T>,
     columns: Vec<Column>,
 }
 
 impl<T> Builder<T> {
-    fn new(items: impl IntoIterator<Item = T>) -> Self {
+    pub(super) fn new(items: impl IntoIterator<Item = T>) -> Self {
         Self { items: items.into_iter().collect(), columns: Vec::new() }
     }
 
-    fn text(self, name: &str, cell: impl Fn(&T) -> String) -> Self {
+    pub(super) fn text(self, name: &str, cell: impl Fn(&T) -> String) -> Self {
         self.column(name, false, |item| Some(plain(&cell(item))).filter(|text| !text.is_empty()))
     }
 
-    fn figures(self, name: &str, cell: impl Fn(&T) -> Option<String>) -> Self {
+    pub(super) fn figures(self, name: &str, cell: impl Fn(&T) -> Option<String>) -> Self {
         self.column(name, true, cell)
     }
 
@@ -66,7 +66,7 @@ impl<T> Builder<T> {
     }
 
     /// `None` unless it has more than the rows' names.
-    fn finish(self, caption: impl AsRef<str>) -> Option<Table> {
+    pub(super) fn finish(self, caption: impl AsRef<str>) -> Option<Table> {
         (self.columns.len() > 1).then(|| Table { caption: plain(caption.as_ref()), columns: self.columns })
     }
 }
@@ -136,16 +136,16 @@ pub(super) fn variants(analysis: &Analysis, write: fn(f64, &str) -> String) -> O
 }
 
 /// To two decimals, as papers give changes.
-fn change(share: f64) -> String {
+pub(super) fn change(share: f64) -> String {
     if share.abs() < 1e4 { format!("{:+.2}%", share * 100.0) } else { format!("{:+.2e}%", share * 100.0) }
 }
 
-fn range(ends: Option<[f64; 2]>, write: impl Fn(f64) -> String) -> Option<String> {
+pub(super) fn range(ends: Option<[f64; 2]>, write: impl Fn(f64) -> String) -> Option<String> {
     ends.map(|[low, high]| format!("{} to {}", write(low), write(high)))
 }
 
 impl<T> Builder<T> {
-    fn outcome(self, outcome: impl Fn(&T) -> Outcome) -> Self {
+    pub(super) fn outcome(self, outcome: impl Fn(&T) -> Outcome) -> Self {
         let word = |verdict| match verdict {
             Verdict::More => "more",
             Verdict::Less => "less",

@@ -2,32 +2,37 @@
 
 use super::Subject;
 use super::svg::{Quantity, Rows, marker, rectangle, width_of};
-use crate::analysis::model::{Comparison, Outcome, PhaseChange, Verdict};
-use crate::report::sentences::WIDEST_SHOWN;
+use crate::analysis::model::{Comparison, Outcome, PhaseChange};
+use crate::report::sentences::{WIDEST_SHOWN, class_of};
 use crate::words::{signed_joules, signed_percent};
 
 const MOST_ROWS: usize = 100;
 
 pub(in crate::report::page) fn changes(subject: Subject, width: f64) -> Option<String> {
-    let shown = |it: &Comparison| Some((it.variant.clone(), it.outcome.change?, it.outcome));
-    let rows: Vec<_> = subject.analysis.comparisons.iter().filter_map(shown).take(MOST_ROWS).collect();
+    let rows = subject.analysis.comparisons.iter().map(|it| (&*it.variant, it.outcome));
+    outcomes(rows, subject.analysis.method.margin, &subject.named("change in energy"), width)
+}
+
+pub(in crate::report::page) fn outcomes<'a>(
+    named: impl Iterator<Item = (&'a str, Outcome)>,
+    margin: f64,
+    axis: &str,
+    width: f64,
+) -> Option<String> {
+    let shown = |(name, outcome): (&str, Outcome)| Some((name.to_owned(), outcome.change?, outcome));
+    let rows: Vec<_> = named.filter_map(shown).take(MOST_ROWS).collect();
     rows.first()?;
-    let margin = subject.analysis.method.margin;
     let interval = |outcome: Outcome| outcome.interval.filter(|ends| ends[1] <= WIDEST_SHOWN);
     let values = rows.iter().flat_map(|&(_, change, outcome)| interval(outcome).unwrap_or([change; 2]));
     let percents = values.chain([-margin, margin]).map(|share| share * 100.0);
-    let quantity = Quantity::new(subject.named("change in energy"), "%", percents).padded();
+    let quantity = Quantity::new(axis, "%", percents).padded();
     let mut chart =
         Rows::new(width, &rows.iter().map(|it| it.0.clone()).collect::<Vec<_>>(), 40.0, &quantity);
     let band = rectangle([-margin, margin].map(|share| chart.axis.at(share * 100.0)), [0.0, chart.bottom]);
     chart.canvas.shape("margin", &band, Some("Changes within the margin count as the same"));
     chart.zero_line();
     for (&(_, change, outcome), y) in rows.iter().zip(chart.middles.clone()) {
-        let class = match outcome.verdict {
-            Verdict::More => "more",
-            Verdict::Less => "less",
-            Verdict::Same | Verdict::Undecided => "level",
-        };
+        let class = class_of(outcome.verdict);
         if let Some(ends) = interval(outcome) {
             chart.whiskers(&format!("{class} stroke"), ends.map(|share| share * 100.0), y + 7.0);
         }

@@ -1,12 +1,14 @@
 //! The page's charts. Each is drawn at a given width, so that its type stays legible on a telephone.
 
+mod benchmarks;
 mod differences;
 mod flame;
 mod power;
 mod runs;
 mod svg;
 
-pub(super) use self::differences::{changes, phases};
+pub(super) use self::benchmarks::{effort, importances, instructions, iterations, only_least_stable, widths};
+pub(super) use self::differences::{changes, outcomes, phases};
 pub(super) use self::flame::flame;
 pub(super) use self::power::{density, power_over_time};
 pub(super) use self::runs::{run_order, violins};
@@ -33,13 +35,8 @@ impl Subject<'_> {
         format!("c{}", self.place(variant) % COLOURS)
     }
 
-    /// An axis says so if its quantity is not measured, since a chart may be saved alone.
     fn named(self, quantity: &str) -> String {
-        let name = match self.analysis.meter.kind {
-            Kind::Measured => quantity.to_owned(),
-            other => format!("{} {quantity}", other.word()),
-        };
-        name[..1].to_uppercase() + &name[1..]
+        named(self.analysis.meter.kind, quantity)
     }
 
     fn energy_per_unit(self) -> String {
@@ -50,4 +47,13 @@ impl Subject<'_> {
             format!("energy per {unit}")
         })
     }
+}
+
+/// An axis says so if its quantity is not measured, since a chart may be saved alone.
+pub(super) fn named(kind: Kind, quantity: &str) -> String {
+    let name = match kind {
+        Kind::Measured => quantity.to_owned(),
+        other => format!("{} {quantity}", other.word()),
+    };
+    name[..1].to_uppercase() + &name[1..]
 }

@@ -140,9 +140,18 @@ pub(super) struct Quantity {
     name: String,
     unit: &'static str,
     range: [f64; 2],
+    /// Whether the range is one of powers of ten.
+    is_logarithmic: bool,
 }
 
 impl Quantity {
+    /// On a scale of ratios, from one power of ten to another. Its unit takes no prefix.
+    pub(super) fn ratios(name: &str, unit: &'static str, values: impl IntoIterator<Item = f64>) -> Self {
+        let Self { name, unit, range: [low, high], .. } =
+            Self::new(name, unit, values.into_iter().map(f64::log10));
+        Self { name, unit, range: [(low - 0.01).floor(), (high + 0.01).ceil()], is_logarithmic: true }
+    }
+
     /// The unit is `J`, `W`, `s`, or one that takes no prefix. A flat range is widened.
     pub(super) fn new(
         name: impl Into<String>,
@@ -161,7 +170,7 @@ impl Quantity {
             (false, true) => [low - size / 20.0, high + size / 20.0],
             (false, false) => [0.0, 1.0],
         };
-        Self { name: name.into(), unit, range }
+        Self { name: name.into(), unit, range, is_logarithmic: false }
     }
 
     /// With a little space beyond each end that is not zero.
@@ -193,11 +202,12 @@ impl Quantity {
             .map(|it| it * decade)
             .find(|&it| it >= least * 0.8)
             .unwrap_or(10.0 * decade);
-        let step = if self.unit == "count" { step.max(1.0) } else { step };
+        let step = if self.unit == "count" || self.is_logarithmic { step.max(1.0) } else { step };
         Axis {
             range: self.range,
             pixels,
             step,
+            is_logarithmic: self.is_logarithmic,
             scale,
             title: format!("{} ({prefix}{})", self.name, self.unit),
         }
@@ -208,6 +218,7 @@ pub(super) struct Axis {
     pub(super) range: [f64; 2],
     pub(super) pixels: [f64; 2],
     step: f64,
+    is_logarithmic: bool,
     /// Of the unit's prefix.
     scale: f64,
     title: String,
@@ -216,6 +227,10 @@ pub(super) struct Axis {
 impl Axis {
     /// A value beyond the range is put at its end.
     pub(super) fn at(&self, value: f64) -> f64 {
+        self.place(if self.is_logarithmic { value.log10() } else { value })
+    }
+
+    fn place(&self, value: f64) -> f64 {
         let share = (value - self.range[0]) / (self.range[1] - self.range[0]);
         self.pixels[0]
             + (self.pixels[1] - self.pixels[0]) * if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) }
@@ -225,12 +240,12 @@ impl Axis {
         let decimals = (-(self.step / self.scale).log10() - 1e-6).ceil().clamp(0.0, 12.0) as usize;
         let [first, last] =
             [(self.range[0] / self.step - 1e-9).ceil(), (self.range[1] / self.step + 1e-9).floor()];
-        let tick = |index: i64| {
-            (
-                self.at(index as f64 * self.step),
-                format!("{:.decimals$}", index as f64 * self.step / self.scale),
-            )
+        let label = |value: f64| match self.is_logarithmic {
+            true if value.abs() <= 3.0 => 10f64.powf(value).to_string(),
+            true => format!("1e{value}"),
+            false => format!("{:.decimals$}", value / self.scale),
         };
+        let tick = |index: i64| (self.place(index as f64 * self.step), label(index as f64 * self.step));
         (first as i64..=last as i64).map(tick).collect()
     }
 }

@@ -1,0 +1,194 @@
+//! A benchmark against the same one in another project or an earlier result. The evidence is the iterations' medians,
+//! never the samples within them.
+
+use std::collections::{HashMap, HashSet};
+
+use joulediff_stats::{self as stats, Effort, Method, Summary};
+
+use super::model::{Against, Benchmark, Comparison, StabilityChange, Tests};
+use super::reading::{Measured, Results};
+use super::stability::Axes;
+use crate::analysis::AnalysisError;
+use crate::analysis::pairs::{ALPHA, Pairing, Standard};
+use crate::store::{Inspection, StoreError, Warning};
+use crate::words::listed;
+
+/// Vargha and Delaney's (2000) least distances from 0.5 for each word.
+const MAGNITUDES: [(f64, &str); 4] =
+    [(0.21, "large"), (0.14, "medium"), (0.06, "small"), (0.0, "negligible")];
+
+struct Side<'a> {
+    name: String,
+    measured: &'a Measured,
+    instructions: Option<f64>,
+}
+
+fn compare(standard: Standard, baseline: Side, variant: Side) -> Comparison {
+    let [before, after] = [&baseline, &variant].map(|side| side.measured.trials.medians());
+    Comparison {
+        paired: standard.pairing != Pairing::None,
+        outcome: standard.judge(&baseline.measured.by_round(), &variant.measured.by_round()),
+        instructions_change: baseline
+            .instructions
+            .zip(variant.instructions)
+            .map(|it| it.1 / it.0 - 1.0)
+            .filter(|it| it.is_finite()),
+        tests: Tests {
+            welch_p: stats::welch_p(before, after),
+            mann_whitney_p: stats::mann_whitney_p(before, after),
+            cohens_d: stats::cohens_d(before, after),
+            cliffs_delta: stats::cliffs_delta(before, after),
+        },
+        baseline: baseline.name,
+        variant: variant.name,
+    }
+}
+
+impl Results<'_> {
+    fn standard(&self, pairing: Pairing, verdicts: usize) -> Standard {
+        Standard { pairing, alpha: ALPHA, margin: self.header.design.margin }.shared_by(verdicts)
+    }
+
+    /// Those that several projects have, each against the first project's.
+    pub(super) fn twins(&self, benchmarks: &[Benchmark]) -> Result<Vec<Comparison>, StoreError> {
+        let twin =
+            |(index, it): (usize, &Benchmark)| Some([it.origin.twin.filter(|&twin| twin < index)?, index]);
+        let pairs: Vec<[usize; 2]> = benchmarks.iter().enumerate().filter_map(twin).collect();
+        let (standard, mut comparisons) =
+            (self.standard(Pairing::Rounds(Method::Student), pairs.len()), Vec::new());
+        let side = |index: usize| (benchmarks[index].name.clone(), benchmarks[index].instructions());
+        for [first, second] in pairs {
+            if let (Some(before), Some(after)) = (self.measured(first)?, self.measured(second)?) {
+                let [baseline, variant] = [(side(first), &before), (side(second), &after)]
+                    .map(|((name, instructions), measured)| Side { name, measured, instructions });
+                comparisons.push(compare(standard, baseline, variant));
+            }
+        }
+        Ok(comparisons)
+    }
+
+    pub(super) fn against(
+        &self,
+        earlier: &Results,
+        benchmarks: &[Benchmark],
+        warnings: &mut Vec<Warning>,
+    ) -> Result<(Vec<Comparison>, Against), AnalysisError> {
+        let (result, inspections) =
+            (earlier.store.path().to_string_lossy().into_owned(), earlier.store.inspections()?);
+        let has_runs = |it: &(usize, &String)| earlier.good_runs(it.0).next().is_some();
+        let there: HashMap<&String, usize> =
+            earlier.header.variants.iter().enumerate().filter(has_runs).map(|it| (it.1, it.0)).collect();
+        let here: HashSet<&String> = benchmarks.iter().filter(|it| it.runs > 0).map(|it| &it.name).collect();
+        let standard =
+            self.standard(Pairing::None, here.iter().filter(|name| there.contains_key(**name)).count());
+        let (mut comparisons, mut widths, mut other_method) = (Vec::new(), Widths::default(), Vec::new());
+        for (index, benchmark) in benchmarks.iter().enumerate() {
+            let Some(&old) = there.get(&benchmark.name) else { continue };
+            let (Some(before), Some(after)) = (earlier.measured(old)?, self.measured(index)?) else {
+                continue;
+            };
+            let instructions = inspections.get(&old).and_then(|it: &Inspection| it.instructions);
+            comparisons.push(compare(
+                standard,
+                Side { name: result.clone(), measured: &before, instructions },
+                Side {
+                    name: benchmark.name.clone(),
+                    measured: &after,
+                    instructions: benchmark.instructions(),
+                },
+            ));
+            other_method.extend((before.method != after.method).then(|| format!("`{}`", benchmark.name)));
+            widths.add(&before, &after);
+        }
+        if comparisons.is_empty() && !here.is_empty() {
+            return Err(AnalysisError::Unlike {
+                path: result,
+                how: "has none of these benchmarks".to_owned(),
+            });
+        }
+        warnings.extend(self.doubts(earlier, other_method));
+        let in_order = |names: &[String], keep: &dyn Fn(&String) -> bool| {
+            names.iter().filter(|it| keep(it)).cloned().collect()
+        };
+        let against = Against {
+            result,
+            only_there: in_order(&earlier.header.variants, &|name| {
+                there.contains_key(name) && !here.contains(name)
+            }),
+            only_here: in_order(&self.header.variants, &|name| {
+                here.contains(name) && !there.contains_key(name)
+            }),
+            stability: widths.changes(),
+        };
+        Ok((comparisons, against))
+    }
+
+    fn doubts(&self, earlier: &Results, other_method: Vec<String>) -> Vec<Warning> {
+        let message = "The earlier result ran at another time, so whatever changed in the machine since is in the differences.";
+        let help = "a NOP loop's change shows how much; name both checkouts in one `bench` to have it cancel";
+        let ([ours, theirs], mut warnings) =
+            ([self, earlier], vec![Warning::new("not-interleaved", message).with_help(help)]);
+        let covers = |it: &Results| it.header.channels[it.channel].covers.clone();
+        let facts: [(_, fn(&Results) -> String); 3] = [
+            ("processor", |it| it.header.machine.processor.clone().unwrap_or_default()),
+            ("compiler", |it| it.suite.compilers.join(", ")),
+            ("channel", covers),
+        ];
+        for (what, fact) in facts.into_iter().filter(|it| it.1(ours) != it.1(theirs)) {
+            warnings.push(Warning::new(
+                "other-setting",
+                format!("The {what} was {}, and is now {}.", fact(theirs), fact(ours)),
+            ));
+        }
+        let message =
+            format!("Only one of the results used the plugin for {}.", listed(other_method.iter().cloned()));
+        warnings.extend(other_method.first().map(|_| Warning::new("other-setting", message)));
+        warnings
+    }
+}
+
+/// Pairs of an earlier width and a later one, at the efforts that both have: a width falls with more samples.
+#[derive(Default)]
+struct Widths {
+    pooled: Vec<(f64, f64)>,
+    of_iterations: Vec<(f64, f64)>,
+    cells: Vec<(f64, f64)>,
+    axes: HashMap<Effort, Axes>,
+}
+
+impl Widths {
+    fn add(&mut self, before: &Measured, after: &Measured) {
+        let [first, second] = [before, after].map(|it| it.trials.effort());
+        let common = Effort {
+            iterations: first.iterations.min(second.iterations),
+            samples: first.samples.min(second.samples),
+        };
+        if let Some((first, second)) = before.trials.within(common).zip(after.trials.within(common)) {
+            self.pooled.extend(first.pooled().rciw(ALPHA).zip(second.pooled().rciw(ALPHA)));
+            self.of_iterations.extend(first.iteration_rciw(ALPHA).zip(second.iteration_rciw(ALPHA)));
+        }
+        let axes = self.axes.entry(common).or_insert_with(|| Axes::up_to(common));
+        let [first, second] = [before, after].map(|it| axes.grid_of(it).concat());
+        self.cells.extend(first.into_iter().zip(second).filter_map(|it| it.0.zip(it.1)));
+    }
+
+    fn changes(self) -> Vec<StabilityChange> {
+        let change = |(measure, pairs): (_, Vec<(f64, f64)>)| {
+            let (there, here): (Vec<f64>, Vec<f64>) = pairs.iter().copied().unzip();
+            let a12 = stats::vargha_delaney_a12(&there, &here)?;
+            Some(StabilityChange {
+                measure,
+                pairs: pairs.len(),
+                median_there: Summary::of(&there)?.median,
+                median_here: Summary::of(&here)?.median,
+                wilcoxon_p: stats::wilcoxon_p(&pairs),
+                a12,
+                magnitude: MAGNITUDES.into_iter().find(|it| (a12 - 0.5).abs() >= it.0 - 1e-12)?.1,
+            })
+        };
+        [("rciw", self.pooled), ("iteration_rciw", self.of_iterations), ("grid", self.cells)]
+            .into_iter()
+            .filter_map(change)
+            .collect()
+    }
+}

@@ -1,0 +1,339 @@
+//! Asking Cargo for a project's benchmark targets, and building them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use walkdir::WalkDir;
+
+use super::criterion::Version;
+use super::workshop::Ended;
+use super::{BenchError, Workshop};
+use crate::experiment::Program;
+
+/// Debug information does not change the code, and lets the very executable that was measured be inspected.
+const PROFILE: [(&str, &str); 4] = [
+    ("CARGO_PROFILE_BENCH_DEBUG", "1"),
+    ("CARGO_PROFILE_BENCH_STRIP", "none"),
+    ("CARGO_PROFILE_BENCH_SPLIT_DEBUGINFO", "off"),
+    ("CARGO_TERM_COLOR", "never"),
+];
+
+/// Which packages and targets, as for Cargo. An empty list means all.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Choice {
+    pub(crate) packages: Vec<String>,
+    pub(crate) targets: Vec<String>,
+    pub(crate) features: Features,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Features {
+    pub(crate) named: Vec<String>,
+    pub(crate) all: bool,
+    pub(crate) no_default: bool,
+}
+
+pub(super) struct Project {
+    /// As the user gave it.
+    pub(super) name: String,
+    /// Where Cargo runs, so that the project's toolchain and configuration hold.
+    directory: PathBuf,
+    /// The workspace's.
+    pub(super) root: PathBuf,
+    packages: Vec<Package>,
+    target_directory: PathBuf,
+    /// Whether that is one of our own, within Cargo's.
+    is_apart: bool,
+    pub(super) compiler: String,
+    pub(super) checksum: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Target {
+    pub(super) package: String,
+    pub(super) version: String,
+    pub(super) bench: String,
+    pub(super) directory: PathBuf,
+    /// Cargo's flags for its features.
+    flags: Vec<String>,
+}
+
+pub(super) struct Built {
+    pub(super) path: PathBuf,
+    pub(super) criterion: Version,
+    /// Where Cargo would have it look for shared libraries.
+    pub(super) libraries: Vec<PathBuf>,
+}
+
+/// Why a project or a target gives no benchmarks.
+pub(super) struct Failure {
+    pub(super) detail: String,
+    pub(super) output: String,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+    workspace_root: PathBuf,
+    target_directory: PathBuf,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: String,
+    version: String,
+    manifest_path: PathBuf,
+    targets: Vec<Unit>,
+    features: BTreeMap<String, Vec<String>>,
+    dependencies: Vec<Dependency>,
+}
+
+#[derive(Deserialize)]
+struct Dependency {
+    name: String,
+    rename: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Unit {
+    name: String,
+    kind: Vec<String>,
+    #[serde(default, rename = "required-features")]
+    required_features: Vec<String>,
+}
+
+/// A line of `--message-format json`, of whichever kind.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Message {
+    package_id: String,
+    target: Unit,
+    executable: Option<PathBuf>,
+    linked_paths: Vec<String>,
+    message: Option<CompilerMessage>,
+}
+
+#[derive(Deserialize)]
+struct CompilerMessage {
+    level: String,
+    rendered: Option<String>,
+}
+
+impl Target {
+    pub(super) fn name(&self) -> String {
+        format!("{}/{}", self.package, self.bench)
+    }
+}
+
+impl Project {
+    /// `path` is a folder or its manifest. The root of a workspace stands for all its members.
+    pub(super) fn open(workshop: &Workshop, path: &Path) -> Result<Result<Self, Failure>, BenchError> {
+        let help = "name the folder of a Cargo project, or its Cargo.toml";
+        let found = path
+            .canonicalize()
+            .map_err(|it| BenchError::unusable(format!("cannot open {}: {it}", path.display()), help))?;
+        let start = if found.ends_with("Cargo.toml") { found.parent().unwrap_or(&found) } else { &found };
+        let directory = start
+            .ancestors()
+            .find(|it| start.is_dir() && it.join("Cargo.toml").is_file())
+            .ok_or_else(|| {
+                BenchError::unusable(
+                    format!("there is no Cargo.toml in {} or above it", start.display()),
+                    help,
+                )
+            })?;
+        let ended = workshop.run(
+            &tool(workshop, "cargo", directory, &["metadata", "--no-deps", "--format-version=1"])?,
+            None,
+        )?;
+        let Some(Metadata { mut packages, workspace_root: root, target_directory }) =
+            ended.stdout.lines().find_map(|line| serde_json::from_str(line).ok())
+        else {
+            return Ok(Err(Failure { detail: "could not be read by Cargo".to_owned(), output: ended.tail }));
+        };
+        packages.retain(|it| directory == root || it.manifest_path.parent() == Some(directory));
+        let compiler = workshop
+            .run(&tool(workshop, "rustc", directory, &["--version"])?, None)?
+            .stdout
+            .trim()
+            .to_owned();
+        let (name, directory) = (path.to_string_lossy().into_owned(), directory.to_owned());
+        Ok(Ok(Self {
+            name,
+            directory,
+            root,
+            packages,
+            target_directory,
+            is_apart: false,
+            compiler,
+            checksum: 0,
+        }))
+    }
+
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.directory == other.directory
+    }
+
+    /// Two checkouts of one package would take each other's builds for their own, in a directory that they shared.
+    pub(super) fn clashes_with(&self, other: &Self) -> bool {
+        self.target_directory == other.target_directory
+            && self.root != other.root
+            && self.packages.iter().any(|ours| other.packages.iter().any(|theirs| ours.name == theirs.name))
+    }
+
+    /// From now on it is built in a directory that nothing else uses, and which [`Self::clean`] may empty.
+    pub(super) fn set_apart(&mut self) {
+        let name = format!("joulediff-{:08x}", crc32fast::hash(self.root.as_os_str().as_encoded_bytes()));
+        (self.target_directory, self.is_apart) = (self.target_directory.join(name), true);
+    }
+
+    pub(super) fn clean(&self) -> Result<(), BenchError> {
+        assert!(self.is_apart, "the user's own builds are never removed");
+        match fs::remove_dir_all(&self.target_directory) {
+            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
+                let problem = format!("cannot remove {}: {cause}", self.target_directory.display());
+                Err(BenchError::unusable(problem, "remove it yourself, or leave out --rebuild"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn package_names(&self) -> impl Iterator<Item = &str> {
+        self.packages.iter().map(|it| &*it.name)
+    }
+
+    pub(super) fn has_feature(&self, feature: &str) -> bool {
+        self.packages.iter().any(|it| it.own_name_for(feature).is_some())
+    }
+
+    /// Each has the features that it requires, and those of the named ones that its package has.
+    pub(super) fn targets(&self, Choice { packages, targets, features }: &Choice) -> Vec<Target> {
+        let is_among = |names: &[String], name: &String| names.is_empty() || names.contains(name);
+        let mut found = Vec::new();
+        for package in self.packages.iter().filter(|it| is_among(packages, &it.name)) {
+            for unit in
+                package.targets.iter().filter(|it| it.kind == ["bench"] && is_among(targets, &it.name))
+            {
+                let named = features.named.iter().filter_map(|it| package.own_name_for(it));
+                let all: BTreeSet<&str> =
+                    named.chain(unit.required_features.iter().map(String::as_str)).collect();
+                let switches =
+                    [(features.all, "--all-features"), (features.no_default, "--no-default-features")];
+                let switches = switches.into_iter().filter(|it| it.0).map(|it| it.1.to_owned());
+                found.push(Target {
+                    package: package.name.clone(),
+                    version: package.version.clone(),
+                    bench: unit.name.clone(),
+                    directory: package.manifest_path.parent().unwrap_or(&self.root).to_owned(),
+                    flags: all.into_iter().map(|it| format!("--features={it}")).chain(switches).collect(),
+                });
+            }
+        }
+        found
+    }
+
+    /// Each target has a call of its own, so that one which fails stops no other.
+    pub(super) fn build(
+        &self,
+        workshop: &Workshop,
+        target: &Target,
+    ) -> Result<Result<Built, Failure>, BenchError> {
+        let own = [
+            format!("--manifest-path={}", target.directory.join("Cargo.toml").display()),
+            format!("--bench={}", target.bench),
+            format!("--target-dir={}", self.target_directory.display()),
+        ];
+        let words = ["bench", "--no-run", "--message-format=json"]
+            .into_iter()
+            .chain(own.iter().chain(&target.flags).map(|it| &**it));
+        let Ended { stdout, tail, trouble } =
+            workshop.run(&tool(workshop, "cargo", &self.directory, &words.collect::<Vec<_>>())?, None)?;
+        let messages: Vec<Message> =
+            stdout.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let is_wanted = |it: &&Message| it.target.kind == ["bench"] && it.target.name == target.bench;
+        let path = messages
+            .iter()
+            .filter(is_wanted)
+            .find_map(|it| it.executable.clone())
+            .filter(|_| trouble.is_none());
+        let Some(path) = path else {
+            let mut errors =
+                messages.into_iter().filter_map(|it| it.message).filter(|it| it.level.starts_with("error"));
+            let first = errors
+                .find_map(|it| it.rendered)
+                .map(|text| text.lines().take(15).collect::<Vec<_>>().join("\n"));
+            return Ok(Err(Failure { detail: "failed to build".to_owned(), output: first.unwrap_or(tail) }));
+        };
+        let versions = messages
+            .iter()
+            .filter(|it| it.target.name == "criterion")
+            .filter_map(|it| Version::in_id(&it.package_id));
+        let linked = messages
+            .iter()
+            .flat_map(|it| &it.linked_paths)
+            .map(|it| Path::new(it.split_once('=').map_or(&**it, |it| it.1)));
+        let libraries: BTreeSet<&Path> =
+            linked.filter(|it| it.starts_with(&self.target_directory)).chain(path.parent()).collect();
+        let libraries = libraries.into_iter().map(Path::to_owned).collect();
+        // Whatever the oldest is told, the others understand.
+        Ok(Ok(Built { criterion: versions.min().unwrap_or(Version::UNKNOWN), libraries, path }))
+    }
+
+    /// Notes the state of its Rust sources, manifests and lock file. Executables would not do, since builds may differ.
+    pub(super) fn take_checksum(&mut self) {
+        let is_ours = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0
+                || !entry.file_name().as_encoded_bytes().starts_with(b".")
+                    && !entry.path().join("CACHEDIR.TAG").exists()
+                    && entry.file_name() != "target"
+        };
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(self.compiler.as_bytes());
+        for entry in WalkDir::new(&self.root).sort_by_file_name().into_iter().filter_entry(is_ours).flatten()
+        {
+            let name = entry.file_name().to_string_lossy();
+            if entry.file_type().is_file()
+                && (name.ends_with(".rs") || name == "Cargo.toml" || name == "Cargo.lock")
+            {
+                hasher.update(&fs::read(entry.path()).unwrap_or_default());
+            }
+        }
+        self.checksum = hasher.finalize();
+    }
+}
+
+impl Package {
+    /// `FEATURE`, `PACKAGE/FEATURE` or `DEPENDENCY/FEATURE` as this package would be told it, if it applies.
+    fn own_name_for<'a>(&self, feature: &'a str) -> Option<&'a str> {
+        match feature.split_once('/') {
+            None => self.features.contains_key(feature).then_some(feature),
+            Some((package, own)) if package == self.name => self.features.contains_key(own).then_some(own),
+            Some((other, _)) => self
+                .dependencies
+                .iter()
+                .any(|it| it.rename.as_ref().unwrap_or(&it.name) == other)
+                .then_some(feature),
+        }
+    }
+}
+
+fn tool(
+    workshop: &Workshop,
+    name: &str,
+    directory: &Path,
+    arguments: &[&str],
+) -> Result<Program, BenchError> {
+    let help = "install Rust's toolchain, and put it on the PATH";
+    let path = workshop
+        .tool(name)
+        .ok_or_else(|| BenchError::unusable(format!("there is no `{name}` command"), help))?;
+    let words =
+        [&*path.to_string_lossy()].into_iter().chain(arguments.iter().copied()).map(str::to_owned).collect();
+    Ok(Program {
+        env: PROFILE.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
+        directory: Some(directory.to_string_lossy().into_owned()),
+        ..Program::of_words(words)
+    })
+}

@@ -1,0 +1,79 @@
+//! The baseline: a loop of instructions that do nothing, in a process of our own program that takes flat samples and
+//! tells of them as the plugin does. Whatever instability it shows is the machine's and the meter's.
+
+use std::fmt::Write;
+use std::io;
+use std::time::Duration;
+
+use joulediff_meter::Timestamp;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::criterion::Mode;
+use super::harvest::SPANS_FILE;
+
+pub(crate) const ARGUMENT: &str = "--be-a-nop-loop";
+/// In the name of the function that makes a sample's calls.
+pub(super) const SYMBOL: &str = "joulediff::bench::nop::spin";
+
+/// To its keeper, which is our own program, this path is that program too.
+pub(super) fn command(size: u64, mode: Mode) -> Vec<String> {
+    let sizes = match mode {
+        Mode::Sample(it) => {
+            vec![it.samples.to_string(), it.sample_time_s.to_string(), it.warm_up_s.to_string()]
+        }
+        Mode::Once => Vec::new(),
+    };
+    [vec!["/proc/self/exe".to_owned(), ARGUMENT.to_owned(), size.to_string()], sizes].concat()
+}
+
+/// Gives the calls in each sample.
+pub(crate) fn main() -> io::Result<u64> {
+    let numbers: Vec<f64> = std::env::args().skip(2).map_while(|it| it.parse().ok()).collect();
+    let (size, samples, sample_time, warm_up) = match numbers[..] {
+        [size] if size >= 1.0 => return Ok((spin(size as u64, 1), 1).1),
+        [size, samples, sample_time, warm_up] if size >= 1.0 => {
+            (size as u64, samples as u32, sample_time, warm_up)
+        }
+        _ => return Err(io::ErrorKind::InvalidInput.into()),
+    };
+    let (began, mut warming) = (Timestamp::now(), 0);
+    let elapsed = || Timestamp::now().since(began).as_secs_f64();
+    while warming == 0 || elapsed() < warm_up {
+        spin(size, warming / 8 + 1);
+        warming += warming / 8 + 1;
+    }
+    let calls = (warming as f64 * sample_time / elapsed()).ceil().max(1.0) as u64;
+    let cpu = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default().as_nanos();
+    let mut lines = String::new();
+    for _ in 0..samples {
+        let (start, before) = (Timestamp::now(), cpu());
+        spin(size, calls);
+        let (after, end) = (cpu(), Timestamp::now());
+        let _ = writeln!(lines, "{} {},{},{before},{after}", end.since(start).as_nanos(), start.0, end.0);
+    }
+    std::fs::write(std::env::var_os(SPANS_FILE).ok_or(io::ErrorKind::NotFound)?, lines).map(|()| calls)
+}
+
+/// In assembly, so that it is the same three instructions for each NOP however we were compiled. Neither number may
+/// be zero.
+#[inline(never)]
+#[allow(unsafe_code, reason = "there is no safe way to a given instruction")]
+fn spin(size: u64, calls: u64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it changes only the flags and the two registers that are declared, and touches no memory.
+    unsafe {
+        std::arch::asm!(
+            "2:", "mov {left}, {size}", ".p2align 4", "3:", "nop", "dec {left}", "jnz 3b", "dec {calls}", "jnz 2b",
+            size = in(reg) size, left = out(reg) _, calls = inout(reg) calls => _, options(nomem, nostack),
+        );
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!(
+            "2:", "mov {left}, {size}", ".p2align 4", "3:", "nop", "subs {left}, {left}, 1", "b.ne 3b",
+            "subs {calls}, {calls}, 1", "b.ne 2b",
+            size = in(reg) size, left = out(reg) _, calls = inout(reg) calls => _, options(nomem, nostack),
+        );
+    }
+}

@@ -1,0 +1,376 @@
+//! `bench`: the Criterion benchmarks of Cargo projects, as an experiment.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args, value_parser};
+use miette::{IntoDiagnostic, miette};
+use serde_json::json;
+
+use super::measure::{self, Conducted};
+use super::options::Measuring;
+use super::progress::Display;
+use super::reporting::{Age, Reporting};
+use super::{Ending, output};
+use crate::analysis::Question;
+use crate::analysis::benchmarks::{self, check_comparable};
+use crate::analysis::pairs::counts;
+use crate::bench::{self, BenchError, Choice, Features, Suite, Wanted, Workshop};
+use crate::experiment::values::{Limit, Pattern, Percent};
+use crate::experiment::{CpuList, Plan, Preset};
+use crate::interrupt::{Interrupt, Interrupted};
+use crate::machine::Invoker;
+use crate::place::ending_of;
+use crate::place::host::Host;
+use crate::report;
+use crate::store::{Purpose, SamplingProtocol, Store, StoreError, Units, Warning};
+
+const CHOOSING: &str = "Choosing benchmarks";
+const SAMPLING: &str = "Samples";
+/// Hijdra's advice: 500 samples of 100 ms, over at least 5 processes that each warm up for 5 s.
+const ITERATIONS: u32 = 5;
+const SAMPLES: u32 = 100;
+const SAMPLE_TIME: Duration = Duration::from_millis(100);
+const WARM_UP: Duration = Duration::from_secs(5);
+const THRESHOLD: f64 = 0.01;
+const NOPS: [u64; 1] = [1_000];
+const STUDY_SAMPLES: u32 = 300;
+const STUDY_NOPS: [u64; 5] = [100, 1_000, 10_000, 100_000, 1_000_000];
+/// Samples are cut from the readings, so those have to be closer than a sample is long.
+const INTERVAL: Duration = Duration::from_millis(25);
+const NO_VALGRIND: &str = "no-valgrind";
+
+/// The flags of every experiment that mean nothing for benchmarks.
+const NOT_FOR_BENCHMARKS: [&str; 25] = [
+    "min_rounds",
+    "max_rounds",
+    "time_budget",
+    "precision",
+    "warmup",
+    "together",
+    "run_time",
+    "linger",
+    "ignore_failure",
+    "keep_going",
+    "no_repeat",
+    "measure_startup",
+    "measure_shutdown",
+    "engine",
+    "explain",
+    "explain_rounds",
+    "sample_rate",
+    "prove",
+    "prove_with",
+    "prove_rounds",
+    "phases",
+    "phase_pattern",
+    "phase_marker",
+    "phase_parts",
+    "no_phases",
+];
+
+#[derive(Args)]
+#[command(mut_args = for_benchmarks)]
+pub(super) struct Bench {
+    /// Cargo projects, as folders or manifests. The root of a workspace stands for all its members [default: .]
+    #[arg(value_name = "PROJECT")]
+    projects: Vec<PathBuf>,
+    /// Only this package; may be repeated
+    #[arg(short = 'p', long, value_name = "NAME", help_heading = CHOOSING)]
+    package: Vec<String>,
+    /// Only this benchmark target; may be repeated
+    #[arg(long, value_name = "NAME", help_heading = CHOOSING)]
+    bench: Vec<String>,
+    /// Only benchmarks whose id or whole name matches; may be repeated
+    #[arg(short = 'f', long, value_name = "REGEX", help_heading = CHOOSING)]
+    filter: Vec<Pattern>,
+    /// None whose id or whole name matches; may be repeated
+    #[arg(long, value_name = "REGEX", help_heading = CHOOSING)]
+    skip: Vec<Pattern>,
+    /// Turn on these features, in the packages that have them. A target's required ones are always on
+    #[arg(short = 'F', long, value_name = "LIST", help_heading = CHOOSING)]
+    features: Vec<String>,
+    /// Turn on all features
+    #[arg(long, help_heading = CHOOSING)]
+    all_features: bool,
+    /// Leave the default features off
+    #[arg(long, help_heading = CHOOSING)]
+    no_default_features: bool,
+    /// The sizes of the NOP loops that show the noise floor [default: 1000]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u64).range(1..=1_000_000_000), help_heading = CHOOSING)]
+    nops: Vec<u64>,
+    /// Run no NOP loop
+    #[arg(long, conflicts_with = "nops", help_heading = CHOOSING)]
+    no_nops: bool,
+    /// Run only NOP loops, to try a machine's settings
+    #[arg(long, conflicts_with_all = ["no_nops", "projects"], help_heading = CHOOSING)]
+    only_nops: bool,
+    /// Build the benchmarks and print their names
+    #[arg(long, conflicts_with = "dry_run", help_heading = CHOOSING)]
+    list: bool,
+
+    /// Take this many samples in each iteration [default: 100]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(10..=100_000), help_heading = SAMPLING)]
+    samples: Option<u32>,
+    /// The mean length of a sample [default: 100ms]
+    #[arg(long, value_name = "TIME", help_heading = SAMPLING)]
+    sample_time: Option<Limit>,
+    /// Run the benchmark for this long before its samples [default: 5s]
+    #[arg(long, value_name = "TIME", help_heading = SAMPLING)]
+    warm_up_time: Option<Limit>,
+    /// Build from nothing before each iteration
+    #[arg(long, help_heading = SAMPLING)]
+    rebuild: bool,
+    /// Do not count instructions and features with callgrind afterwards
+    #[arg(long, help_heading = SAMPLING)]
+    no_inspect: bool,
+
+    #[command(flatten)]
+    judging: Judging,
+    #[command(flatten)]
+    measuring: Measuring,
+    #[command(flatten)]
+    pub(super) reporting: Reporting,
+}
+
+/// What to ask of a result of benchmarks.
+#[derive(Args)]
+pub(super) struct Judging {
+    /// Compare each benchmark's energy, and the stability of all, with this earlier result of bench
+    #[arg(long, value_name = "RESULT", help_heading = "Benchmarks")]
+    against: Option<PathBuf>,
+    /// Call a benchmark stable if its relative confidence interval widths are within this percentage [default: 1]
+    #[arg(long, value_name = "PERCENT", help_heading = "Benchmarks")]
+    threshold: Option<Percent>,
+}
+
+fn is_unfit(flag: &Arg) -> bool {
+    NOT_FOR_BENCHMARKS.contains(&flag.get_id().as_str())
+        || flag.get_help_heading() == Some(super::footprint::HEADING)
+}
+
+fn for_benchmarks(flag: Arg) -> Arg {
+    match flag.get_id().as_str() {
+        _ if is_unfit(&flag) => flag.hide(true),
+        "rounds" => flag.visible_alias("iterations").help("Run N iterations, each with one process of every benchmark [default: 5]"),
+        "cpus" => flag.help("Pin the benchmarks to these CPUs, such as 2 or 0-3,8 [default: the last one]"),
+        "timeout" => flag.help("End a process that takes longer, and give up on its benchmark [default: ten times the plan, and 1m]"),
+        "interval" => flag.help("The time between readings [default: 25ms]"),
+        _ => flag,
+    }
+}
+
+impl Judging {
+    pub(super) fn is_asked(&self) -> bool {
+        self.against.is_some() || self.threshold.is_some()
+    }
+
+    fn earlier(&self) -> Result<Option<Store>, StoreError> {
+        self.against.as_deref().map(Store::open).transpose()
+    }
+
+    pub(super) fn report(
+        &self,
+        store: &Store,
+        question: &Question,
+        reporting: &Reporting,
+        age: Age,
+    ) -> miette::Result<()> {
+        let analysis =
+            benchmarks::analyse(store, question, self.threshold.map(|it| it.0), self.earlier()?.as_ref())?;
+        reporting.deliver(analysis, store.path(), age)
+    }
+}
+
+impl Bench {
+    /// `command` and `given` are how clap defines and found its flags.
+    pub(super) fn run(&self, command: &clap::Command, given: &ArgMatches) -> miette::Result<Ending> {
+        let is_given = |flag: &&Arg| {
+            is_unfit(flag) && given.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
+        };
+        if let Some(flag) = command.get_arguments().find(is_given).and_then(Arg::get_long) {
+            return Err(miette!(
+                help = "`joulediff bench --help` lists those that do",
+                "--{flag} does not apply to benchmarks"
+            ));
+        }
+        let (mut plan, wanted) = self.plan();
+        self.check()?;
+        let interrupt = Interrupt::install().into_diagnostic()?;
+        let host = Host { user: Invoker::detect().filter(|_| !self.measuring.as_root), ..Host::default() };
+        let (workshop, mut display) = (Workshop::new(host, measure::random()?, interrupt)?, Display::new());
+        let show = &mut |doing: String, done, all| {
+            display.draw(report::plain(&doing), done as u64, all as u64, true)
+        };
+        let mut suite = match Suite::survey(workshop, &wanted, show) {
+            Err(BenchError::Interrupted(Interrupted(signal))) => return Ok(Ending::Signalled(signal)),
+            found => found?,
+        };
+        drop(display);
+        plan.variants = suite.variants();
+        let cpus = self.measuring.cpus.clone().unwrap_or_else(|| CpuList::allowed().last());
+        plan.variants.iter_mut().for_each(|variant| variant.work.cpus = Some(cpus.clone()));
+        if self.list || self.measuring.dry_run {
+            return self.show(&plan, &suite).map(|()| Ending::Done);
+        }
+
+        let (secrets, earlier) = (plan.secrets(), self.judging.earlier()?);
+        suite.record.benchmarks.iter_mut().for_each(|it| it.id = secrets.hide(&it.id));
+        let fits =
+            |channel: &_| Ok(earlier.iter().try_for_each(|earlier| check_comparable(earlier, channel))?);
+        let Conducted { store, mut ending, restored } =
+            measure::conduct(plan, &self.measuring, interrupt, Some((&suite, &fits)))?;
+        if matches!(ending, Ending::Done) && !self.no_inspect {
+            match inspect(&suite, &store, wanted.timeout) {
+                Err(BenchError::Interrupted(Interrupted(signal))) => ending = Ending::Signalled(signal),
+                outcome => outcome?,
+            }
+        }
+        interrupt.release().into_diagnostic()?;
+        let runs = store.runs(0, 0)?;
+        let is_own = |variant: usize| self.only_nops || suite.record.benchmarks[variant].package.is_some();
+        let has_figures = runs.iter().any(|run| counts(run, Purpose::Verdict) && is_own(run.slot.variant));
+        if let (Ending::Done, false, Some(run)) =
+            (&ending, has_figures, runs.iter().find(|run| is_own(run.slot.variant)))
+        {
+            let (name, why) = (
+                &store.header()?.variants[run.slot.variant],
+                run.detail.as_deref().unwrap_or("has no reading"),
+            );
+            let (help, output) = (
+                format!("`joulediff report {}` shows each", store.path().display()),
+                store.output_tail(run.id)?,
+            );
+            return Err(miette!(
+                help = help,
+                "no benchmark gave a figure. `{name}` {why}{}",
+                ending_of(&output)
+            ));
+        }
+        self.judging.report(&store, &Question::default(), &self.reporting, Age::New)?;
+        Ok(restored.map(|()| ending)?)
+    }
+
+    /// Refuses what it can before the builds, which may be long.
+    fn check(&self) -> miette::Result<()> {
+        self.reporting.check(self.measuring.out.as_deref())?;
+        self.measuring.check_early()?;
+        let same = |path: &Path| {
+            Some(path.canonicalize().ok()? == self.judging.against.as_ref()?.canonicalize().ok()?)
+        };
+        if self.measuring.out.as_deref().and_then(same) == Some(true) {
+            return Err(miette!(
+                help = "give this result a file of its own",
+                "--out and --against name the same result"
+            ));
+        }
+        Ok(self
+            .judging
+            .earlier()?
+            .iter()
+            .try_for_each(|it| check_comparable(it, &it.header()?.channels[0]))?)
+    }
+
+    /// The plan has no variants yet.
+    fn plan(&self) -> (Plan, Wanted) {
+        let units = Units { work: Some("call".to_owned()), ..Units::default() };
+        let mut plan = Plan { name: "bench".to_owned(), units, ..Plan::default() };
+        plan.protocol.interval = Some(INTERVAL);
+        self.measuring.apply_to(&mut plan);
+        let is_study = self.measuring.settings.preset == Some(Preset::Hijdra);
+        let protocol = SamplingProtocol {
+            samples: self.samples.unwrap_or(if is_study { STUDY_SAMPLES } else { SAMPLES }),
+            sample_time_s: self.sample_time.map_or(SAMPLE_TIME, |it| it.0).as_secs_f64(),
+            warm_up_s: self.warm_up_time.map_or(WARM_UP, |it| it.0).as_secs_f64(),
+            rebuild: (self.rebuild || is_study) && !self.list && !self.measuring.dry_run,
+        };
+        // As limits, so that a result can be resumed with more.
+        let (iterations, effort) = (plan.protocol.rounds.take().unwrap_or(ITERATIONS), &mut plan.effort);
+        (effort.min_rounds, effort.max_rounds) = (Some(iterations), Some(iterations));
+        (effort.keep_going, effort.run_time, plan.protocol.repeat) = (true, Some(protocol.duration()), false);
+        let timeout = *effort.timeout.get_or_insert(10 * protocol.duration() + Duration::from_secs(60));
+        let mut nops = match (self.no_nops, self.nops.is_empty()) {
+            (false, true) if is_study => STUDY_NOPS.to_vec(),
+            (false, true) => NOPS.to_vec(),
+            _ => self.nops.clone(),
+        };
+        nops.sort_unstable();
+        nops.dedup();
+        let named = self
+            .features
+            .iter()
+            .flat_map(|list| list.split([',', ' ']))
+            .filter(|it| !it.is_empty())
+            .map(str::to_owned);
+        let features =
+            Features { named: named.collect(), all: self.all_features, no_default: self.no_default_features };
+        let [filters, skips] =
+            [&self.filter, &self.skip].map(|all| all.iter().map(|it| it.0.clone()).collect());
+        let wanted = Wanted {
+            projects: if self.projects.is_empty() && !self.only_nops {
+                vec![".".into()]
+            } else {
+                self.projects.clone()
+            },
+            choice: Choice { packages: self.package.clone(), targets: self.bench.clone(), features },
+            filters,
+            skips,
+            nops,
+            protocol,
+            threshold: self.judging.threshold.map_or(THRESHOLD, |it| it.0),
+            timeout,
+        };
+        (plan, wanted)
+    }
+
+    fn show(&self, plan: &Plan, suite: &Suite) -> miette::Result<()> {
+        let secrets = plan.secrets();
+        if self.reporting.json {
+            let mut document = report::plan::document(plan, &secrets);
+            (document["failures"], document["warnings"]) =
+                (json!(suite.record.failures), json!(suite.warnings));
+            return output::json(&document);
+        }
+        report::benchmarks::passed_over(&suite.record.failures, &suite.warnings)
+            .iter()
+            .for_each(|line| output::say(line));
+        let names = plan.variants.iter().map(|variant| report::plain(&secrets.hide(&variant.name)) + "\n");
+        output::print(&names.chain((!self.list).then(|| report::plan::size(plan))).collect::<String>())
+    }
+}
+
+/// Those that have run well, and that no earlier invocation could inspect.
+fn inspect(suite: &Suite, store: &Store, limit: Duration) -> Result<(), BenchError> {
+    store.withdraw(NO_VALGRIND)?;
+    if !bench::has_valgrind() {
+        let warning = Warning::new(
+            NO_VALGRIND,
+            "Instructions, features and causes need valgrind, which is not installed.",
+        );
+        return Ok(
+            store.warn(&warning.with_help("install it, and repeat the command with --out FILE --resume"))?
+        );
+    }
+    let (names, done, runs) = (store.header()?.variants, store.inspections()?, store.runs(0, 0)?);
+    let is_due = |variant: &usize| done.get(variant).is_none_or(|it| it.obstacle.is_some());
+    let calls = runs
+        .iter()
+        .filter(|run| counts(run, Purpose::Verdict))
+        .filter_map(|run| Some((run.slot.variant, run.time_s? / run.work?)));
+    let due: Vec<_> =
+        calls.filter(|it| is_due(&it.0)).collect::<std::collections::BTreeMap<_, _>>().into_iter().collect();
+    let (mut display, mut count, secrets) = (Display::new(), 0, crate::secrets::Secrets::from_environment());
+    let mut show = |done: usize| {
+        let Some((variant, _)) = due.get(done) else { return };
+        let doing = format!("inspecting {} of {}: {}", done + 1, due.len(), report::plain(&names[*variant]));
+        display.draw(doing, done as u64, due.len() as u64, done == 0);
+    };
+    show(0);
+    suite.inspect(&due, limit, &mut |variant, mut inspection| {
+        inspection.obstacle = inspection.obstacle.map(|it| secrets.hide(&it));
+        count += 1;
+        show(count);
+        Ok(store.add_inspection(variant, &inspection)?)
+    })
+}

@@ -1,0 +1,86 @@
+//! The reports of a result of `bench`. Its page is with the other, in `page`.
+
+pub(super) mod sentences;
+pub(super) mod tables;
+
+use console::Style;
+
+use super::{Finding, Report, latex, markdown, page, plain, terminal};
+use crate::analysis::benchmarks::model::SuiteAnalysis;
+use crate::store::{BenchmarkFailure, Warning};
+
+/// Of a failure's output, in the terminal.
+const LINES_SHOWN: usize = 6;
+
+impl Report for SuiteAnalysis {
+    fn terminal(&self) -> String {
+        let mut lines = Vec::new();
+        for table in [tables::overview(self), tables::comparisons(self)].iter().flatten() {
+            lines.push(String::new());
+            lines.extend(terminal::shared_table(table));
+        }
+        for Finding { sentence, reasons, .. } in sentences::findings(self) {
+            lines.extend([String::new(), Style::new().bold().apply_to(sentence).to_string()]);
+            lines.extend(reasons.iter().map(|(label, text)| format!("  {label:<9} {text}")));
+        }
+        lines.extend(self.failures.first().map(|_| String::new()));
+        lines.extend(passed_over(&self.failures, &[]));
+        lines.push(String::new());
+        lines.extend(terminal::ending(
+            &sentences::basis(self),
+            &self.warnings,
+            &self.result,
+            self.page.as_deref(),
+        ));
+        terminal::indented(&lines)
+    }
+
+    fn page(&self) -> Option<String> {
+        Some(page::benchmarks::render(self))
+    }
+
+    fn note_page(&mut self, path: String) {
+        self.page = Some(path);
+    }
+
+    fn markdown(&self) -> String {
+        markdown::document(
+            &sentences::findings(self),
+            &sentences::basis(self),
+            &self.warnings,
+            &tables::all(self),
+            None,
+        )
+    }
+
+    fn latex(&self) -> String {
+        latex::document(sentences::basis(self), &self.warnings, &tables::all(self))
+    }
+}
+
+/// Lines for a terminal on what gives no figures.
+pub(crate) fn passed_over(failures: &[BenchmarkFailure], warnings: &[Warning]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for failure in failures {
+        lines.push(format!(
+            "{} `{}` {}.",
+            Style::new().red().apply_to("Failed:"),
+            plain(&failure.name),
+            plain(&failure.detail)
+        ));
+        lines.extend(
+            gist(failure).into_iter().take(LINES_SHOWN).map(|line| format!("        {}", plain(line))),
+        );
+    }
+    lines.extend(warnings.iter().flat_map(terminal::note));
+    lines
+}
+
+/// A failure's output from where it tells what went wrong.
+fn gist(failure: &BenchmarkFailure) -> Vec<&str> {
+    let lines: Vec<&str> = failure.output.lines().filter(|line| !line.trim().is_empty()).collect();
+    let start = lines.iter().position(|line| line.starts_with("error") || line.contains("panicked at"));
+    let from = lines[start.unwrap_or(lines.len().saturating_sub(2))..].iter().copied();
+    from.take_while(|line| !line.starts_with("note: run with") && !line.starts_with("stack backtrace"))
+        .collect()
+}

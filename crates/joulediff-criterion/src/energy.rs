@@ -58,6 +58,7 @@ pub struct Energy {
     /// To be said before the first sample.
     remarks: Cell<Vec<String>>,
     has_directory: Cell<bool>,
+    has_begun: Cell<bool>,
     spans: RefCell<Spans>,
     sink: RefCell<Sink>,
 }
@@ -154,7 +155,8 @@ impl Energy {
             source,
             sample_time: SAMPLE_TIME,
             remarks: Cell::new(remarks),
-            has_directory: Cell::new(units == Units::Nanoseconds),
+            has_directory: Cell::new(false),
+            has_begun: Cell::new(false),
             spans: RefCell::new(Spans::new()),
             sink: RefCell::new(sink),
         }
@@ -188,7 +190,10 @@ impl Energy {
 
     pub(crate) fn begin_sample(&self) {
         self.remarks.take().into_iter().for_each(say);
-        if !self.has_directory.replace(true) {
+        let is_first = !self.has_begun.replace(true) && self.units != Units::Nanoseconds;
+        if is_first && env::var_os("CARGO_CRITERION_PORT").is_some() {
+            say("cargo-criterion keeps one history, in which joules will follow times. Give it another CRITERION_HOME".to_owned());
+        } else if is_first && !self.has_directory.get() {
             say("joules will replace Criterion's baselines of time, and be compared with them. Use this crate's \
                  `Criterion`, or give `Energy::output_directory` to Criterion's"
                 .to_owned());

@@ -2,13 +2,14 @@
 //! once for each.
 
 use std::ops::{Deref, DerefMut};
+use std::path::Path;
 use std::time::Duration;
 
 use joulediff_meter::Timestamp;
 
 use super::upstream::measurement::{Measurement, ValueFormatter};
 use super::upstream::profiler::Profiler;
-use super::upstream::{self, BenchmarkId, PlottingBackend, SamplingMode, Throughput};
+use super::upstream::{self, BenchmarkFilter, BenchmarkId, PlottingBackend, SamplingMode, Throughput};
 use crate::units::Units;
 use crate::{Energy, Harness};
 
@@ -66,8 +67,8 @@ impl ValueFormatter for Units {
         self.efficiencies(typical, super::work(throughput), values)
     }
 
-    fn scale_for_machines(&self, _: &mut [f64]) -> &'static str {
-        self.plain()
+    fn scale_for_machines(&self, values: &mut [f64]) -> &'static str {
+        self.for_machines(values)
     }
 }
 
@@ -139,6 +140,9 @@ impl Criterion {
         save_baseline(name: String),
         retain_baseline(name: String, is_strict: bool),
         with_filter(filter: impl Into<String>),
+        with_benchmark_filter(filter: BenchmarkFilter),
+        output_directory(path: &Path),
+        profile_time(time: Option<Duration>),
         with_output_color(is_on: bool),
         with_profiler(profiler: impl Profiler + 'static),
         configure_from_args(),

@@ -33,14 +33,14 @@ const DECIMAL_BYTES: Ladder = ladder!("B/J" "KB/J" "MB/J" "GB/J" "TB/J");
 const ELEMENTS: Ladder = ladder!("elem/J" "Kelem/J" "Melem/J" "Gelem/J" "Telem/J");
 
 impl Units {
-    /// That of values which are not scaled.
-    pub(crate) fn plain(self) -> &'static str {
-        if self == Self::Nanoseconds { "ns" } else { JOULES[4][usize::from(self == Self::Estimated)] }
+    /// Nanojoules, since some of Criterion's outputs have only whole numbers.
+    pub(crate) fn for_machines(self, values: &mut [f64]) -> &'static str {
+        self.energies(5e-9, values)
     }
 
     pub(crate) fn energies(self, typical: f64, values: &mut [f64]) -> &'static str {
         if self == Self::Nanoseconds {
-            return self.plain();
+            return "ns";
         }
         self.climb(&JOULES, 1e3, |joules| joules * 1e12, typical, values)
     }

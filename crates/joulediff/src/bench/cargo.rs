@@ -12,7 +12,7 @@ use super::workshop::Ended;
 use super::{BenchError, Workshop};
 use crate::experiment::Program;
 
-/// Debug information does not change the code, and lets the very executable that was measured be inspected.
+/// Debug information does not change Rust's code, and lets the very executable that was measured be inspected.
 const PROFILE: [(&str, &str); 4] = [
     ("CARGO_PROFILE_BENCH_DEBUG", "1"),
     ("CARGO_PROFILE_BENCH_STRIP", "none"),
@@ -47,6 +47,8 @@ pub(super) struct Project {
     /// Whether that is one of our own, within Cargo's.
     is_apart: bool,
     pub(super) compiler: String,
+    /// Where its standard library is, for what links that dynamically.
+    toolchain: PathBuf,
     pub(super) checksum: u32,
 }
 
@@ -154,11 +156,16 @@ impl Project {
             return Ok(Err(Failure { detail: "could not be read by Cargo".to_owned(), output: ended.tail }));
         };
         packages.retain(|it| directory == root || it.manifest_path.parent() == Some(directory));
-        let compiler = workshop
-            .run(&tool(workshop, "rustc", directory, &["--version"])?, None)?
-            .stdout
-            .trim()
-            .to_owned();
+        let ask_rustc = |question| {
+            Ok::<_, BenchError>(
+                workshop
+                    .run(&tool(workshop, "rustc", directory, &[question])?, None)?
+                    .stdout
+                    .trim()
+                    .to_owned(),
+            )
+        };
+        let (compiler, toolchain) = (ask_rustc("--version")?, ask_rustc("--print=target-libdir")?.into());
         let (name, directory) = (path.to_string_lossy().into_owned(), directory.to_owned());
         Ok(Ok(Self {
             name,
@@ -168,6 +175,7 @@ impl Project {
             target_directory,
             is_apart: false,
             compiler,
+            toolchain,
             checksum: 0,
         }))
     }
@@ -276,13 +284,19 @@ impl Project {
             .map(|it| Path::new(it.split_once('=').map_or(&**it, |it| it.1)));
         let libraries: BTreeSet<&Path> =
             linked.filter(|it| it.starts_with(&self.target_directory)).chain(path.parent()).collect();
-        let libraries = libraries.into_iter().map(Path::to_owned).collect();
+        let libraries = libraries
+            .into_iter()
+            .chain([&*self.toolchain])
+            .filter(|it| it.is_absolute())
+            .map(Path::to_owned)
+            .collect();
         // Whatever the oldest is told, the others understand.
         Ok(Ok(Built { criterion: versions.min().unwrap_or(Version::UNKNOWN), libraries, path }))
     }
 
-    /// Notes the state of its Rust sources, manifests and lock file. Executables would not do, since builds may differ.
-    pub(super) fn take_checksum(&mut self) {
+    /// Of its Rust sources, manifests and lock file, and of how `targets` are built. Executables would not do, since
+    /// builds of one source may differ.
+    pub(super) fn checksum_now<'a>(&self, targets: impl Iterator<Item = &'a Target>) -> u32 {
         let is_ours = |entry: &walkdir::DirEntry| {
             entry.depth() == 0
                 || !entry.file_name().as_encoded_bytes().starts_with(b".")
@@ -290,7 +304,14 @@ impl Project {
                     && entry.file_name() != "target"
         };
         let mut hasher = crc32fast::Hasher::new();
-        hasher.update(self.compiler.as_bytes());
+        let is_for_the_build = |name: &str| name.ends_with("RUSTFLAGS") || name.starts_with("CARGO_PROFILE_");
+        let settings: BTreeMap<_, _> =
+            std::env::vars_os().filter(|it| it.0.to_str().is_some_and(is_for_the_build)).collect();
+        let flags: BTreeSet<&Vec<String>> = targets.map(|it| &it.flags).collect();
+        hasher.update(format!("{} {settings:?} {flags:?}", self.compiler).as_bytes());
+        for name in [".cargo/config.toml", ".cargo/config"] {
+            hasher.update(&fs::read(self.root.join(name)).unwrap_or_default());
+        }
         for entry in WalkDir::new(&self.root).sort_by_file_name().into_iter().filter_entry(is_ours).flatten()
         {
             let name = entry.file_name().to_string_lossy();
@@ -300,7 +321,7 @@ impl Project {
                 hasher.update(&fs::read(entry.path()).unwrap_or_default());
             }
         }
-        self.checksum = hasher.finalize();
+        hasher.finalize()
     }
 }
 

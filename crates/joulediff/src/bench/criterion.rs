@@ -34,6 +34,7 @@ pub(super) enum Mode {
 pub(super) struct Selector {
     /// As Criterion lists it and prints it.
     pub(super) title: String,
+    filter: String,
     version: Version,
     /// If the filter lets others through too, how many of them run first.
     pub(super) after: Option<usize>,
@@ -60,6 +61,10 @@ impl Version {
         self >= Self([0, 3, 0])
     }
 
+    fn filters_by_pattern(self) -> bool {
+        self >= Self([0, 3, 1])
+    }
+
     fn seconds(self, time_s: f64) -> String {
         if self < Self([0, 5, 0]) { (time_s - 1e-6).ceil().max(1.0) } else { time_s }.to_string()
     }
@@ -82,15 +87,24 @@ pub(super) fn selectors(listing: &str, version: Version) -> Vec<Selector> {
         .lines()
         .filter_map(|line| line.strip_suffix(": benchmark").or(line.strip_suffix(": bench")))
         .collect();
+    let stems: Vec<_> =
+        titles.iter().enumerate().map(|(index, title)| stem(title, &titles[..index])).collect();
     let selector = |(index, title): (usize, &&str)| {
-        let passes = |other: &&&str| match version.filters_by_pattern() {
-            true => stem(other) == stem(title),
-            false => other.contains(stem(title).0),
+        let (own, is_cut) = stems[index];
+        let passes = |other: &&(&str, bool)| {
+            if version.filters_by_pattern() { **other == stems[index] } else { other.0.contains(own) }
         };
         let after =
-            (titles.iter().filter(passes).count() > 1).then(|| titles[..index].iter().filter(passes).count());
+            (stems.iter().filter(passes).count() > 1).then(|| stems[..index].iter().filter(passes).count());
+        let filter = match is_cut {
+            _ if !version.filters_by_pattern() => own.to_owned(),
+            true => format!("^{}", escaped(own)),
+            false if own == *title => format!("^{}$", escaped(own)),
+            false => format!("^({}|{})$", escaped(own), escaped(title)),
+        };
         (!titles[index + 1..].contains(title)).then(|| Selector {
             title: (*title).to_owned(),
+            filter,
             version,
             after,
         })
@@ -98,17 +112,11 @@ pub(super) fn selectors(listing: &str, version: Version) -> Vec<Selector> {
     titles.iter().enumerate().filter_map(selector).collect()
 }
 
-impl Version {
-    fn filters_by_pattern(self) -> bool {
-        self >= Self([0, 3, 1])
-    }
-}
-
-/// The filter is for an id, and a title is that id cut short if it is long, and numbered if it is then taken. This is
-/// the title without either, and whether it was cut.
-fn stem(title: &str) -> (&str, bool) {
-    let is_number = |it: &(&str, &str)| it.1.parse::<u32>().is_ok_and(|number| number > 1);
-    let unnumbered = title.rsplit_once(" #").filter(is_number).map_or(title, |it| it.0);
+/// The filter is for an id, and a title is that id cut short if it is long, and numbered if an `earlier` one is the
+/// same. This is the title without either, and whether it was cut.
+fn stem<'a>(title: &'a str, earlier: &[&str]) -> (&'a str, bool) {
+    let is_numbered = |it: &(&str, &str)| it.1.parse::<u32>().is_ok() && earlier.contains(&it.0);
+    let unnumbered = title.rsplit_once(" #").filter(is_numbered).map_or(title, |it| it.0);
     match unnumbered.strip_suffix("...").filter(|start| start.len() + 4 > LONGEST_TITLE) {
         Some(start) => (start, true),
         None => (unnumbered, false),
@@ -132,17 +140,8 @@ impl Selector {
             ]),
             Mode::Sample(_) => {}
         }
-        words.extend(["--".to_owned(), self.filter()]);
+        words.extend(["--".to_owned(), self.filter.clone()]);
         words
-    }
-
-    fn filter(&self) -> String {
-        match stem(&self.title) {
-            (start, _) if !self.version.filters_by_pattern() => start.to_owned(),
-            (start, true) => format!("^{}", escaped(start)),
-            (whole, false) if whole == self.title => format!("^{}$", escaped(whole)),
-            (whole, false) => format!("^({}|{})$", escaped(whole), escaped(&self.title)),
-        }
     }
 }
 
@@ -202,23 +201,28 @@ mod tests {
     fn titles_that_were_cut_or_numbered_still_reach_their_benchmarks() {
         let long = "x".repeat(LONGEST_TITLE);
         let found = selectors(
-            &format!("{long}...: bench\n{long}... #2: bench\na: bench\na: bench\na #2: bench"),
+            &format!(
+                "{long}...: bench\n{long}... #2: bench\na: bench\na: bench\na #2: bench\nb #2: bench\nb #3: bench"
+            ),
             Version::UNKNOWN,
         );
-        let passes = |index: usize, id: &str| Regex::new(&found[index].filter()).unwrap().is_match(id);
+        let passes = |index: usize, id: &str| Regex::new(&found[index].filter).unwrap().is_match(id);
         assert!(
             passes(0, &format!("{long}/1"))
                 && passes(1, &format!("{long}/2"))
                 && passes(3, "a")
                 && passes(3, "a #2")
         );
-        assert_eq!(found.iter().map(|it| it.after).collect::<Vec<_>>(), [Some(0), Some(1), Some(1), Some(2)]);
+        assert_eq!(
+            found.iter().map(|it| it.after).collect::<Vec<_>>(),
+            [Some(0), Some(1), Some(1), Some(2), None, None]
+        );
     }
 
     proptest! {
         #[test]
         fn a_filter_lets_through_its_own_name_and_no_longer_one(name in "[ -~é]{1,30}") {
-            let filter = selectors(&format!("{name}: benchmark"), Version::UNKNOWN)[0].filter();
+            let filter = selectors(&format!("{name}: benchmark"), Version::UNKNOWN)[0].filter.clone();
             let filter = Regex::new(&filter).unwrap();
             prop_assert!(filter.is_match(&name) && !filter.is_match(&(name.clone() + "x")) && !filter.is_match(&("x".to_owned() + &name)));
         }

@@ -64,8 +64,11 @@ impl Suite {
         let stamped = stamped(&fs::read_to_string(lane.with_extension("spans")).unwrap_or_default());
         let harvest = match &self.benchmarks[variant].routine {
             Routine::Nops(_) => {
-                let calls = output.tail.trim().parse().unwrap_or_default();
-                from_stamps(&stamped.iter().map(|it| (calls, it.time_ns)).collect::<Vec<_>>(), &stamped)
+                let calls = output.tail.lines().last().and_then(|line| line.parse().ok());
+                let samples =
+                    calls.map(|calls| stamped.iter().map(|it| (calls, it.time_ns)).collect::<Vec<_>>());
+                samples
+                    .and_then(|samples| from_stamps(&samples, &stamped))
                     .ok_or_else(|| "took no samples".to_owned())
             }
             Routine::Criterion { selector, .. } => {

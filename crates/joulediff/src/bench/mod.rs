@@ -32,7 +32,7 @@ pub(crate) use self::inspect::{FEATURES, has_valgrind};
 pub(crate) use self::survey::Wanted;
 pub(crate) use self::workshop::Workshop;
 use crate::experiment::parameters::Values;
-use crate::experiment::{Program, Variant};
+use crate::experiment::{CpuList, Program, Variant};
 use crate::interrupt::Interrupted;
 use crate::place::PlaceError;
 use crate::store::{BenchmarkRecord, SamplingProtocol, StoreError, SuiteRecord, Warning};
@@ -64,6 +64,8 @@ impl BenchError {
 /// Benchmarks that are built, and ready to run.
 pub(crate) struct Suite {
     workshop: Workshop,
+    /// A benchmark may size itself by these, so it has as many when it is listed and inspected.
+    cpus: CpuList,
     projects: Vec<Project>,
     executables: Vec<Executable>,
     benchmarks: Vec<Benchmark>,
@@ -112,7 +114,12 @@ impl Suite {
     pub(crate) fn checksums(&self) -> impl Iterator<Item = (String, u32)> {
         self.projects
             .iter()
-            .map(|it| (format!("the project {} or its compiler", it.root.display()), it.checksum))
+            .map(|it| (format!("the project {}, or how it is built,", it.root.display()), it.checksum))
+    }
+
+    fn checksum_now(&self, project: usize) -> u32 {
+        self.projects[project]
+            .checksum_now(self.executables.iter().filter(|it| it.project == project).map(|it| &it.target))
     }
 
     /// Whether [`Self::before_iteration`] has anything to do.
@@ -124,7 +131,17 @@ impl Suite {
     pub(crate) fn before_iteration(&self) -> Result<Vec<Warning>, BenchError> {
         let mut warnings = Vec::new();
         if self.will_rebuild() {
-            self.projects.iter().try_for_each(Project::clean)?;
+            for (index, project) in self.projects.iter().enumerate() {
+                if self.checksum_now(index) != project.checksum {
+                    let problem =
+                        format!("the project {} was edited since the first build", project.root.display());
+                    return Err(BenchError::unusable(
+                        problem,
+                        "undo that and continue with --resume, or measure a copy",
+                    ));
+                }
+                project.clean()?;
+            }
             for (index, Executable { project, target, .. }) in self.executables.iter().enumerate() {
                 match self.projects[*project].build(&self.workshop, target)? {
                     Ok(built) => self.workshop.keep(&built.path, index).map(drop)?,
@@ -152,7 +169,7 @@ impl Suite {
             }
         };
         program.env.insert(harvest::SPANS_FILE.to_owned(), format!("{{builds}}/{lane}.spans"));
-        program
+        Program { cpus: Some(self.cpus.clone()), ..program }
     }
 
     fn lane(&self, lane: &str) -> PathBuf {

@@ -30,7 +30,10 @@ pub(super) fn command(size: u64, mode: Mode) -> Vec<String> {
 pub(crate) fn main() -> io::Result<u64> {
     let numbers: Vec<f64> = std::env::args().skip(2).map_while(|it| it.parse().ok()).collect();
     let (size, samples, sample_time, warm_up) = match numbers[..] {
-        [size] if size >= 1.0 => return Ok((spin(size as u64, 1), 1).1),
+        [size] if size >= 1.0 => {
+            spin(size as u64, 1);
+            return Ok(1);
+        }
         [size, samples, sample_time, warm_up] if size >= 1.0 => {
             (size as u64, samples as u32, sample_time, warm_up)
         }

@@ -10,6 +10,7 @@ use regex::Regex;
 use super::cargo::{Failure, Project, Target};
 use super::criterion::{self, SIGNATURE, Selector};
 use super::{BenchError, Benchmark, Choice, Executable, Routine, Suite, Workshop};
+use crate::experiment::CpuList;
 use crate::place::ending_of;
 use crate::secrets::Secrets;
 use crate::store::{BenchmarkFailure, BenchmarkRecord, SamplingProtocol, SuiteRecord, Warning};
@@ -25,6 +26,7 @@ pub(crate) struct Wanted {
     pub(crate) filters: Vec<Regex>,
     pub(crate) skips: Vec<Regex>,
     pub(crate) nops: Vec<u64>,
+    pub(crate) cpus: CpuList,
     pub(crate) protocol: SamplingProtocol,
     pub(crate) threshold: f64,
     /// For listing a target's benchmarks, which runs all their set-up.
@@ -49,6 +51,7 @@ impl Suite {
         let Wanted { protocol, threshold, .. } = *wanted;
         let mut suite = Self {
             workshop,
+            cpus: wanted.cpus.clone(),
             projects: Vec::new(),
             executables: Vec::new(),
             benchmarks: Vec::new(),
@@ -79,7 +82,8 @@ impl Suite {
             return Err(suite.why_empty(listed));
         }
         suite.pair_twins();
-        suite.projects.iter_mut().for_each(Project::take_checksum);
+        (0..suite.projects.len())
+            .for_each(|index| suite.projects[index].checksum = suite.checksum_now(index));
         for (benchmark, record) in wanted.nops.iter().map(|&size| Benchmark::nops(size)) {
             suite.benchmarks.push(benchmark);
             suite.record.benchmarks.push(record);
@@ -149,7 +153,10 @@ impl Suite {
         let (index, name) = (self.executables.len(), target.name());
         let built = match self.projects[project].build(&self.workshop, target)? {
             Ok(built) => built,
-            Err(failure) => return Ok((self.fail(name, "build", failure), 0).1),
+            Err(failure) => {
+                self.fail(name, "build", failure);
+                return Ok(0);
+            }
         };
         let copy = self.workshop.keep(&built.path, index)?;
         if !std::fs::read(copy).is_ok_and(|bytes| memchr::memmem::find(&bytes, SIGNATURE).is_some()) {
@@ -200,6 +207,7 @@ impl Suite {
         let (name, version) = (executable.target.name(), executable.built.criterion);
         let mut program = executable.program(index, criterion::listing_arguments(), "list");
         program.env.insert(super::harvest::SPANS_FILE.to_owned(), "{builds}/list.spans".to_owned());
+        program.cpus = Some(self.cpus.clone());
         let ended = self.workshop.run(&program, Some(limit))?;
         let selectors = criterion::selectors(&ended.stdout, version);
         if let Some(trouble) = ended.trouble {

@@ -209,8 +209,6 @@ impl Bench {
         };
         drop(display);
         plan.variants = suite.variants();
-        let cpus = self.measuring.cpus.clone().unwrap_or_else(|| CpuList::allowed().last());
-        plan.variants.iter_mut().for_each(|variant| variant.work.cpus = Some(cpus.clone()));
         if self.list || self.measuring.dry_run {
             return self.show(&plan, &suite).map(|()| Ending::Done);
         }
@@ -317,6 +315,7 @@ impl Bench {
             filters,
             skips,
             nops,
+            cpus: self.measuring.cpus.clone().unwrap_or_else(|| CpuList::allowed().last()),
             protocol,
             threshold: self.judging.threshold.map_or(THRESHOLD, |it| it.0),
             timeout,

@@ -179,6 +179,7 @@ fn begin(store: &Store, plan: &Plan, rig: &Rig, machine: Machine) -> miette::Res
             .chain(&unbilled(&rig.metering))
             .chain(&filtered(&wanted))
             .chain(rig.suite.iter().flat_map(|suite| &suite.warnings))
+            .chain(&short_samples(rig))
             .try_for_each(|warning| store.warn(warning))
     };
     Ok(write().map(|()| seed).map_err(RunError::from))
@@ -233,6 +234,15 @@ fn describe_machine(allowed: &CpuList, state: State) -> Machine {
         cpus: Some(allowed.count()),
         state: Some(state),
     }
+}
+
+fn short_samples(rig: &Rig) -> Vec<Warning> {
+    let time = rig.suite.map(|suite| Duration::from_secs_f64(suite.record.protocol.sample_time_s));
+    let slow = time.into_iter().flat_map(|time| rig.metering.too_slow_for("A sample", time, 0));
+    slow.map(|it| {
+        it.with_help("raise --sample-time; samples that share a reading make the pooled RCIW too narrow")
+    })
+    .collect()
 }
 
 /// A sensor sees the whole package or machine.

@@ -26,6 +26,10 @@ impl CpuList {
         Self(self.0.last().into_iter().copied().collect())
     }
 
+    pub(crate) fn each_alone(&self) -> Vec<Self> {
+        self.iter().map(|cpu| Self([cpu].into())).collect()
+    }
+
     /// `None` if that leaves none.
     pub(crate) fn without(&self, other: &Self) -> Option<Self> {
         Some(Self(&self.0 - &other.0)).filter(|rest| !rest.0.is_empty())

@@ -51,6 +51,12 @@ impl Ledger {
             || (keep_going && window.iter().all(|slot| self.failed.contains(slot)))
     }
 
+    /// Gives the variants that have never run well another chance, since what stopped them may have been mended.
+    pub(super) fn forgive(&mut self) {
+        self.tallies.retain(|_, tally| tally.good > 0);
+        self.failed.retain(|slot| self.tallies.contains_key(&slot.variant));
+    }
+
     /// Whether it has never run well, and has failed twice or timed out.
     pub(super) fn is_hopeless(&self, variant: usize) -> bool {
         let tally = self.tallies.get(&variant).copied().unwrap_or_default();

@@ -70,6 +70,9 @@ pub(crate) fn run(
 ) -> Result<(), RunError> {
     let mut ledger = Ledger::default();
     ledger.extend(store.runs(0, 0)?);
+    if rig.suite.is_some() {
+        ledger.forgive();
+    }
     let plan = rig.plan;
     let mut runner = Runner { plan, rig, store, seed, show, ledger, set_up: Vec::new(), pace: None };
     let outcome = runner.all_rounds();

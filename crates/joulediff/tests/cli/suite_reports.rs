@@ -119,7 +119,9 @@ fn exported_samples_give_the_reported_figures() {
     for it in measured {
         let name = it["name"].as_str().unwrap();
         assert_near(&it["stability"]["rmad"], number(&want[0][name]));
-        assert_near(&it["stability"]["first_sample_difference"], number(&want[1][name]));
+        if it["flat"] == true {
+            assert_near(&it["stability"]["first_sample_difference"], number(&want[1][name]));
+        }
     }
     assert_has(
         &sandbox.run("export r.db features").stdout,

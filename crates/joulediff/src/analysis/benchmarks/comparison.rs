@@ -11,7 +11,7 @@ use super::stability::Axes;
 use crate::analysis::AnalysisError;
 use crate::analysis::pairs::{ALPHA, Pairing, Standard};
 use crate::store::{Inspection, StoreError, Warning};
-use crate::words::listed;
+use crate::words::{brief, listed};
 
 /// Vargha and Delaney's (2000) least distances from 0.5 for each word.
 const MAGNITUDES: [(f64, &str); 4] =
@@ -82,6 +82,7 @@ impl Results<'_> {
         let standard =
             self.standard(Pairing::None, here.iter().filter(|name| there.contains_key(**name)).count());
         let (mut comparisons, mut widths, mut other_method) = (Vec::new(), Widths::default(), Vec::new());
+        let (has_own, mut has_shared) = (benchmarks.iter().any(|it| it.runs > 0 && !it.is_nop()), false);
         for (index, benchmark) in benchmarks.iter().enumerate() {
             let Some(&old) = there.get(&benchmark.name) else { continue };
             let (Some(before), Some(after)) = (earlier.measured(old)?, self.measured(index)?) else {
@@ -98,9 +99,13 @@ impl Results<'_> {
                 },
             ));
             other_method.extend((before.method != after.method).then(|| format!("`{}`", benchmark.name)));
-            widths.add(&before, &after);
+            // NOP loops are the subject only where there is nothing else.
+            if benchmark.is_nop() != has_own {
+                widths.add(&before, &after);
+                has_shared = true;
+            }
         }
-        if comparisons.is_empty() && !here.is_empty() {
+        if !has_shared && !here.is_empty() {
             return Err(AnalysisError::Unlike {
                 path: result,
                 how: "has none of these benchmarks".to_owned(),
@@ -129,7 +134,9 @@ impl Results<'_> {
         let ([ours, theirs], mut warnings) =
             ([self, earlier], vec![Warning::new("not-interleaved", message).with_help(help)]);
         let covers = |it: &Results| it.header.channels[it.channel].covers.clone();
-        let facts: [(_, fn(&Results) -> String); 3] = [
+        let facts: [(_, fn(&Results) -> String); 5] = [
+            ("time of a sample", |it| brief(it.suite.protocol.sample_time_s, "s")),
+            ("warm-up", |it| brief(it.suite.protocol.warm_up_s, "s")),
             ("processor", |it| it.header.machine.processor.clone().unwrap_or_default()),
             ("compiler", |it| it.suite.compilers.join(", ")),
             ("channel", covers),

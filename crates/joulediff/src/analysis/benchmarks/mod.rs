@@ -127,6 +127,7 @@ impl Results<'_> {
             samples: measured.map_or(0, |it| it.trials.iterations().iter().map(Vec::len).sum()),
             method: measured.map(|it| it.method),
             flat: measured.map(|it| it.is_flat),
+            sample_time_s: measured.map(|it| it.sample_s),
             energy_j,
             time_s,
             power_w: energy_j.zip(time_s).map(|it| it.0.mean / it.1.mean).filter(|it| it.is_finite()),
@@ -193,9 +194,15 @@ fn doubts(analysis: &SuiteAnalysis, iterations: usize) -> Vec<Warning> {
             "Criterion measures something other than time, so each process is one sample, set-up included, for",
             &is_whole,
         ),
-        about("own-sampling", "The number of samples is set in the code, and not by --samples, for", &|it| {
-            !is_whole(it) && it.samples != it.runs * method.protocol.samples as usize
-        }),
+        about(
+            "own-sampling",
+            "Samples are fewer, more or much shorter than was asked, as when the code sets them, for",
+            &|it| {
+                let is_short =
+                    it.sample_time_s.is_some_and(|time| time < method.protocol.sample_time_s / 4.0);
+                !is_whole(it) && (is_short || it.samples != it.runs * method.protocol.samples as usize)
+            },
+        ),
         about("not-above-idle", "No energy shows on this channel, or none above idle, for", &|it| {
             it.stability.as_ref().is_some_and(|it| it.iterations_j.iter().any(|&joules| joules <= 0.0))
         }),

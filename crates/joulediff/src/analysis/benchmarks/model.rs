@@ -64,6 +64,8 @@ pub(crate) struct Benchmark {
     pub(crate) samples: usize,
     pub(crate) method: Option<SampleMethod>,
     pub(crate) flat: Option<bool>,
+    /// The mean, with any set-up.
+    pub(crate) sample_time_s: Option<f64>,
     /// These two are over the iterations' medians.
     pub(crate) energy_j: Option<Spread>,
     pub(crate) time_s: Option<Spread>,

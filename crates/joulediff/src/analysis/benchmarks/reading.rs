@@ -5,7 +5,8 @@ use joulediff_stats::{Quantiles, Trials};
 use crate::analysis::pairs::{ByRound, counts};
 use crate::analysis::{AnalysisError, IdlePower, Question, choose};
 use crate::store::{
-    BenchmarkSample, Header, Purpose, RunSummary, SampleMethod, Series, Store, StoreError, SuiteRecord,
+    BenchmarkSample, Header, Purpose, RunSummary, SampleMethod, Sampling, Series, Store, StoreError,
+    SuiteRecord,
 };
 
 /// A result of `bench`, on one channel.
@@ -43,6 +44,18 @@ pub(crate) fn sample_energy(sample: &BenchmarkSample, series: &Series, window_ns
     microjoules / 1e6 * sample.time_ns / f64::max(nanos, 1.0)
 }
 
+/// Linear samples grow, so the first few would be the shortest and the noisiest. They are taken from the middle on, by
+/// steps of the golden ratio, so that any first few are of all lengths.
+fn in_fair_order(Sampling { samples, is_flat, .. }: &Sampling) -> Vec<&BenchmarkSample> {
+    let mut order: Vec<usize> = (0..samples.len()).collect();
+    let turn =
+        |index: usize| ((index as f64 - (samples.len() / 2) as f64) * 0.618_033_988_75).rem_euclid(1.0);
+    if !is_flat {
+        order.sort_by(|&a, &b| turn(a).total_cmp(&turn(b)));
+    }
+    order.into_iter().map(|index| &samples[index]).collect()
+}
+
 impl<'a> Results<'a> {
     pub(super) fn open(store: &'a Store, question: &Question) -> Result<Self, AnalysisError> {
         let header = store.header()?;
@@ -76,7 +89,8 @@ impl<'a> Results<'a> {
                 let joules = sample_energy(it, &series, run.window_ns) - idle_w * it.time_ns / 1e9;
                 (joules / it.calls as f64, it.time_ns / 1e9 / it.calls as f64)
             };
-            let (joules, seconds): (Vec<f64>, Vec<f64>) = sampling.samples.iter().map(per_call).unzip();
+            let (joules, seconds): (Vec<f64>, Vec<f64>) =
+                in_fair_order(&sampling).into_iter().map(per_call).unzip();
             let Some(time_s) = Quantiles::of(&seconds).and_then(|it| it.harrell_davis(0.5)) else { continue };
             overhead_ns += sampling.process_ns.saturating_sub(run.window_ns).max(0) as f64;
             window_ns += run.window_ns as f64;
@@ -107,6 +121,18 @@ impl Measured {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn any_first_linear_samples_are_of_about_the_mean_length() {
+        let samples =
+            (1..=300).map(|calls| BenchmarkSample { calls, time_ns: 1.0, spans: Vec::new() }).collect();
+        let sampling = Sampling { method: SampleMethod::MeanPower, is_flat: false, process_ns: 0, samples };
+        for first in [1, 25, 100, 300] {
+            let mean = in_fair_order(&sampling)[..first].iter().map(|it| it.calls as f64).sum::<f64>()
+                / first as f64;
+            assert!((mean / 150.0 - 1.0).abs() < 0.1, "{first}: {mean}");
+        }
+    }
 
     #[test]
     fn a_sample_is_billed_at_the_power_of_its_own_spans() {

@@ -153,17 +153,17 @@ impl Suite {
     ) -> Result<Result<Vec<Seen>, String>, BenchError> {
         let lanes: Vec<String> = (0..modes.len()).map(|index| format!("callgrind-{index}")).collect();
         let mut programs = Vec::new();
-        for (mode, lane) in modes.iter().zip(&lanes) {
+        let allowed = CpuList::allowed();
+        for ((mode, lane), alone) in modes.iter().zip(&lanes).zip(allowed.each_alone().into_iter().cycle()) {
+            let program = self.program(benchmark, *mode, lane);
+            let program =
+                Program { cpus: program.cpus.clone().filter(|it| it.count() > 1).or(Some(alone)), ..program };
             let folder = self.lane(lane);
             crate::files::create_folders(&folder)
                 .map_err(|cause| PlaceError::Scratch { parent: folder.clone(), cause })?;
-            programs.push(under_callgrind(
-                self.program(benchmark, *mode, lane),
-                &folder,
-                &reader.binary.timing_loops,
-            ));
+            programs.push(under_callgrind(program, &folder, &reader.binary.timing_loops));
         }
-        let ended = self.workshop.run_all(&programs, Some(limit), CpuList::allowed().count())?;
+        let ended = self.workshop.run_all(&programs, Some(limit), allowed.count())?;
         let selector =
             if let Routine::Criterion { selector, .. } = &benchmark.routine { Some(selector) } else { None };
         let seen = ended.into_iter().zip(modes.iter().zip(&lanes)).map(|(ended, (mode, lane))| {

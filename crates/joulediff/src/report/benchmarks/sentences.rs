@@ -16,11 +16,17 @@ const SIGNIFICANT: f64 = 0.05;
 
 pub(in crate::report) fn findings(analysis: &SuiteAnalysis) -> Vec<Finding> {
     let (twins, earlier): (Vec<_>, Vec<_>) = analysis.comparisons.iter().partition(|it| it.paired);
+    let is_nop =
+        |it: &&Comparison| analysis.variants.iter().any(|own| own.is_nop() && own.name == it.variant);
+    let (nops, earlier): (Vec<_>, Vec<_>) = earlier.into_iter().partition(is_nop);
+    let (nops, earlier) = if earlier.is_empty() { (earlier, nops) } else { (nops, earlier) };
+    let drift: Vec<String> = nops.iter().filter_map(|it| it.outcome.change.map(signed_percent)).collect();
+    let drift = drift.first().map(|_| ("machine", format!("the NOP loop changed by {}", drift.join(", "))));
     let mut against = analysis.against.as_ref().and_then(|it| changes(&it.result, &earlier));
     against
         .iter_mut()
         .zip(&analysis.against)
-        .for_each(|(finding, it)| finding.reasons.extend(stability_change(it)));
+        .for_each(|(finding, it)| finding.reasons.extend(drift.iter().cloned().chain(stability_change(it))));
     let tidy = |Finding { class, sentence, reasons }| Finding {
         class,
         sentence: plain(&sentence),

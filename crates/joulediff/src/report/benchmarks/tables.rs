@@ -86,6 +86,7 @@ pub(in crate::report) fn details(analysis: &SuiteAnalysis) -> Option<Table> {
         .figures("power", |it| Some(brief(it.power_w?, "W")))
         .figures("iterations", |it| Some(it.runs.to_string()))
         .figures("samples", |it| Some(it.samples.to_string()))
+        .figures("each", |it| Some(brief(it.sample_time_s?, "s")))
         .text("energy from", method)
         .finish(format!("Energy per call ({})", provenance(analysis)))
 }

@@ -196,7 +196,7 @@ impl Metering {
     }
 
     /// A warning for each meter that cannot resolve `time`, and whose first channel is not among the first `skip`.
-    pub(super) fn too_slow_for(&self, what: &str, time: Duration, skip: usize) -> Vec<Warning> {
+    pub(crate) fn too_slow_for(&self, what: &str, time: Duration, skip: usize) -> Vec<Warning> {
         let slow = self.offers.iter().skip(skip).filter(|offer| offer.leads && time < offer.min_window);
         let warning = |Offer { channel, min_window, .. }: &Offer| {
             let message = format!(

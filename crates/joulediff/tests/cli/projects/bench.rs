@@ -71,7 +71,7 @@ fn instructions_and_features_are_the_routines_alone() {
 #[test]
 fn what_panics_hangs_or_does_not_build_is_reported_and_the_others_go_on() {
     let sandbox = Sandbox::with_suite("failures");
-    let benchmarks = r#"c.bench_function("panics", |b| b.iter(|| assert!(black_box(false), "<boom>")));
+    let benchmarks = r#"c.bench_function("panics", |b| b.iter(|| assert!(std::fs::exists("mended").unwrap(), "<boom>")));
         c.bench_function("hangs", |b| b.iter(|| loop { std::thread::park() }));
         c.bench_function("sound", |b| b.iter(|| sample::work(10)));"#;
     sandbox.add_target(".", "mixed", benchmarks);
@@ -96,6 +96,12 @@ fn what_panics_hangs_or_does_not_build_is_reported_and_the_others_go_on() {
     assert_eq!(tries, [[3.0, 0.0], [0.0, 2.0], [0.0, 1.0]]);
     assert_has(&sandbox.run("report r.db").stdout, &["Failed: `failures/broken` failed to build", "<boom>"]);
     assert!(sandbox.is_clean());
+
+    let again = "--bench mixed --skip hangs -r 2 --no-inspect --no-nops -o again.db --resume";
+    assert_eq!(benchmark(&sandbox.bench(again), "panics")["runs"], 0);
+    sandbox.write("mended", "");
+    assert_eq!(benchmark(&sandbox.bench(again), "panics")["runs"], 2);
+    sandbox.sh("rm mended");
 
     for (arguments, want) in [
         ("--bench broken", "mismatched types"),
@@ -154,6 +160,7 @@ fn iterations_are_shuffled_pinned_and_resumed_unless_the_code_has_changed() {
     assert!(sandbox.read("log").lines().all(|line| !line.contains(['-', ','])), "{}", sandbox.read("log"));
 
     assert_has(&sandbox.bench_error(&format!("{command} -f a")), &["the plan has changed"]);
+    assert_has(&sandbox.bench_error(&format!("{command} -F extra")), &["how it is built"]);
     sandbox.write("src/lib.rs", sandbox.read("src/lib.rs") + "\n");
     assert_has(&sandbox.bench_error(command), &["was edited"]);
 }

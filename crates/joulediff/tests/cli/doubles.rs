@@ -124,7 +124,7 @@ impl Bench {
     /// mode, perhaps with seconds to last, and words from the reason that it must be given.
     pub fn trial(&self, meter: &str, known: f64, faults: &[(&str, &str)]) -> Value {
         for (run, (fault, _)) in (2..).zip(faults) {
-            let (mode, seconds) = fault.split_once(' ').unwrap_or((fault, "0.1"));
+            let (mode, seconds) = fault.split_once(' ').unwrap_or((fault, "0.6"));
             let strike =
                 if mode == "gone" { "mv host/sys/class away".into() } else { format!("echo {mode} > mode") };
             self.sandbox.write(&format!("fault-{run}"), format!("{strike}; sleep {seconds}"));

@@ -134,7 +134,8 @@ impl Results<'_> {
         let ([ours, theirs], mut warnings) =
             ([self, earlier], vec![Warning::new("not-interleaved", message).with_help(help)]);
         let covers = |it: &Results| it.header.channels[it.channel].covers.clone();
-        let facts: [(_, fn(&Results) -> String); 5] = [
+        type Fact = fn(&Results) -> String;
+        let facts: [(_, Fact); 5] = [
             ("time of a sample", |it| brief(it.suite.protocol.sample_time_s, "s")),
             ("warm-up", |it| brief(it.suite.protocol.warm_up_s, "s")),
             ("processor", |it| it.header.machine.processor.clone().unwrap_or_default()),

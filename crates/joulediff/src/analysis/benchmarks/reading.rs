@@ -68,7 +68,9 @@ impl<'a> Results<'a> {
         let (idle, above_idle) = question.idle(store, &header, channel)?;
         let mut runs = vec![Vec::new(); header.variants.len()];
         for run in store.runs(channel, 0)? {
-            runs.get_mut(run.slot.variant).map(|own: &mut Vec<_>| own.push(run));
+            if let Some(own) = runs.get_mut(run.slot.variant) {
+                own.push(run);
+            }
         }
         Ok(Self { store, header, suite, channel, idle, above_idle, runs })
     }

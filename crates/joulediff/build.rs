@@ -1,4 +1,4 @@
-//! Builds the three small C programs that are carried into containers and other people's processes.
+//! Builds the small C programs that are carried into containers, guests and other people's processes.
 //! None links a C library, so each works beside glibc, musl, or nothing at all.
 
 use std::path::PathBuf;
@@ -20,6 +20,8 @@ fn main() {
     let compiler = cc::Build::new().get_compiler();
     for (source, output, flags) in [
         ("gate.c", "gate", &["-static", "-fno-pie", "-no-pie"][..]),
+        ("init.c", "init", &["-static", "-fno-pie", "-no-pie", "-fno-strict-aliasing"]),
+        ("open_folders.c", "open_folders.so", &["-shared", "-fPIC"]),
         ("replacement.c", "memcpy.so", &["-shared", "-fPIC", "-DMEMCPY"]),
         ("replacement.c", "memset.so", &["-shared", "-fPIC", "-DMEMSET"]),
         ("replacement.c", "memcmp.so", &["-shared", "-fPIC", "-DMEMCMP"]),

@@ -16,10 +16,11 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <time.h>
+
+#include "kernel.h"
 
 enum { READY = 1, STARTED, EXITED, DRAINED, PAUSED, FAILED };
 enum { GO = 'G', TERMINATE = 'T' };
@@ -33,34 +34,6 @@ struct job {
 static char text[MOST_BYTES];
 static char *arguments[MOST_STRINGS + 1], *environment[MOST_STRINGS + 1];
 static long line, program;
-
-#if defined(__x86_64__)
-__asm__(".text\n.globl _start\n_start: xor %ebp, %ebp; mov %rsp, %rdi; and $-16, %rsp; call begin");
-
-static long enter_kernel(long number, long a, long b, long c, long d) {
-    register long r10 __asm__("r10") = d, r8 __asm__("r8") = 0;
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8) : "rcx", "r11", "memory");
-    return number;
-}
-#elif defined(__aarch64__)
-__asm__(".text\n.globl _start\n_start: mov x29, #0\nmov x0, sp\nbl begin");
-
-static long enter_kernel(long number, long a, long b, long c, long d) {
-    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
-    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = 0;
-    __asm__ volatile("svc #0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4) : "memory");
-    return x0;
-}
-#else
-#error "joulediff runs on x86-64 and arm64"
-#endif
-
-/* Gives the result, or the negated errno. */
-#define CALL(name, a, b, c, d) enter_kernel(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d))
-
-__attribute__((noreturn)) static void leave(int status) {
-    for (;;) CALL(exit_group, status, 0, 0, 0);
-}
 
 static uint64_t now(void) {
     struct timespec time = {0, 0};
@@ -185,6 +158,8 @@ static void reap(void) {
 static void terminate(void) {
     if (program) CALL(kill, CALL(getpid, 0, 0, 0, 0) == 1 ? -1 : -program, SIGTERM, 0, 0);
 }
+
+ENTRY_POINT
 
 __attribute__((used, noreturn)) static void begin(long *stack) {
     uint64_t awaited = 1 << (SIGCHLD - 1) | 1 << (SIGTERM - 1) | 1 << (SIGINT - 1);

@@ -84,3 +84,21 @@ pub(crate) fn start_of(path: &Path, length: u64) -> Option<Vec<u8>> {
 pub(crate) fn is_database(path: &Path) -> bool {
     start_of(path, 16).is_some_and(|start| start == b"SQLite format 3\0")
 }
+
+/// Where `PATH` finds this program.
+pub(crate) fn on_path(program: &str) -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+/// A file without a name, for a command's output.
+pub(crate) fn in_memory() -> io::Result<fs::File> {
+    Ok(rustix::fs::memfd_create("output", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
+/// All of such a file, as text.
+pub(crate) fn contents(file: &fs::File) -> io::Result<String> {
+    let mut bytes = vec![0; file.metadata()?.len() as usize];
+    std::os::unix::fs::FileExt::read_exact_at(file, &mut bytes, 0)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -8,7 +8,7 @@
 //! experiment ─▶ run ─────▶ store ─▶ analysis ─▶ report
 //! (the plan)     │
 //!      ▲       place (where work runs)
-//!    bench (Cargo projects)
+//!    bench     trace (uftrace and strace)
 //! ```
 
 mod analysis;
@@ -27,6 +27,7 @@ mod report;
 mod run;
 mod secrets;
 mod store;
+mod trace;
 mod words;
 
 fn main() -> std::process::ExitCode {

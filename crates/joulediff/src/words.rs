@@ -64,6 +64,14 @@ pub(crate) fn rounded(time: Duration) -> String {
     humantime::format_duration(Duration::from_secs(seconds.div_ceil(step).saturating_mul(step))).to_string()
 }
 
+/// With a comma between thousands.
+pub(crate) fn grouped(number: i64) -> String {
+    match (number / 1000, number % 1000) {
+        (0, _) => number.to_string(),
+        (thousands, rest) => format!("{},{:03}", grouped(thousands), rest.abs()),
+    }
+}
+
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -17,6 +17,7 @@ mod stacks;
 mod statistics;
 mod subject;
 mod timeline;
+pub(crate) mod traces;
 mod warnings;
 
 use self::explain::Sampled;
@@ -153,7 +154,10 @@ impl<'a> Inquiry<'a> {
         let phasing = question.phases.as_ref().unwrap_or(&design.phases).as_ref();
         let timeline = Timeline::read(store, header, runs, self.channel, phasing, &mut warnings)?;
         let subjects = self.subjects(timeline.as_ref())?;
-        let images = store.images()?;
+        let (images, places) = (store.images()?, store.places()?);
+        let traces =
+            traces::Measured { store, header, runs, phases: timeline.as_ref().zip(phasing) }.traces()?;
+        warnings.extend(traces.iter().flat_map(traces::warnings));
         let around = Surroundings {
             margin: design.margin,
             idle_w: self.idle.map(|idle| idle.power_w),
@@ -172,7 +176,8 @@ impl<'a> Inquiry<'a> {
         let summary = |(index, subject): (usize, &Subject)| {
             let images: Vec<ImageRecord> =
                 images.iter().filter(|image| image.variant == index).cloned().collect();
-            subject.summary(images, &around)
+            let places = places.iter().filter(|place| place.variant == index).cloned().collect();
+            model::Variant { places, ..subject.summary(images, &around) }
         };
         let mut analysis = Analysis {
             format: JSON_FORMAT,
@@ -199,6 +204,7 @@ impl<'a> Inquiry<'a> {
             comparisons,
             pairs: statistics::all_pairs(&subjects, self.baseline, self.standard),
             tests: statistics::of_all(&subjects),
+            traces,
             footprint: None,
             warnings,
             pictures: question.pictures.then(|| self.pictures(&subjects)).transpose()?,

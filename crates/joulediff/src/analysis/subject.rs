@@ -97,6 +97,7 @@ impl Subject<'_> {
             frequency_mhz: self.spread(|run| around.megahertz.get(&run.id).copied()),
             phases: self.phased.as_ref().map(|phased| phased.means.clone()),
             images,
+            places: Vec::new(),
             statistics: statistics::of_variant(self),
             outliers: samples.iter().filter(|sample| sample.is_outlier).cloned().collect(),
             samples,

@@ -42,7 +42,7 @@ const INTERVAL: Duration = Duration::from_millis(25);
 const NO_VALGRIND: &str = "no-valgrind";
 
 /// The flags of every experiment that mean nothing for benchmarks.
-const NOT_FOR_BENCHMARKS: [&str; 25] = [
+const NOT_FOR_BENCHMARKS: [&str; 29] = [
     "min_rounds",
     "max_rounds",
     "time_budget",
@@ -63,6 +63,10 @@ const NOT_FOR_BENCHMARKS: [&str; 25] = [
     "prove",
     "prove_with",
     "prove_rounds",
+    "trace",
+    "trace_limit",
+    "keep_traces",
+    "link_timeout",
     "phases",
     "phase_pattern",
     "phase_marker",

@@ -9,7 +9,7 @@ use super::options::Measuring;
 use super::reporting::Reporting;
 use super::{Ending, measure};
 use crate::experiment::parameters::{self, Values, fill, mentions, qualified};
-use crate::experiment::{Container, Hooks, ImageSource, Plan, PlanError, Program, Site, Variant};
+use crate::experiment::{Container, Far, Hooks, ImageSource, Plan, PlanError, Program, Site, Ssh, Variant};
 use crate::secrets::Secrets;
 
 #[derive(Args)]
@@ -29,6 +29,9 @@ pub(super) struct Compare {
     /// Run the commands in a container of this image; give it once for each image. `host` means no container
     #[arg(long, value_name = "IMAGE", help_heading = "Variants")]
     image: Vec<String>,
+    /// Run the commands on this machine, through your own ssh; give it once for each machine. `host` means this one
+    #[arg(long, value_name = "DESTINATION", value_parser = destination, help_heading = "Variants")]
+    ssh: Vec<String>,
     /// Mount a folder or file in the containers
     #[arg(
         short = 'v',
@@ -95,10 +98,13 @@ impl Compare {
     fn plan(&self) -> miette::Result<Plan> {
         let combinations = parameters::combinations(
             &self.parameter_lists()?,
-            self.commands.len().max(1) * self.image.len().max(1),
+            self.commands.len().max(1) * self.image.len().max(1) * self.ssh.len().max(1),
         )?;
-        let tasks: Vec<_> = or_none(&self.image)
-            .flat_map(|image| or_none(&self.commands).map(move |command| (image, command)))
+        let tasks: Vec<_> = or_none(&self.ssh)
+            .flat_map(|machine| or_none(&self.image).map(move |image| (machine, image)))
+            .flat_map(|(machine, image)| {
+                or_none(&self.commands).map(move |command| (machine, image, command))
+            })
             .collect();
         let shell = match self.shell.as_deref() {
             shell if self.no_shell || shell == Some("none") => Vec::new(),
@@ -109,7 +115,7 @@ impl Compare {
         let mut variants: Vec<Variant> = Vec::new();
         let (secrets, mut taken) = (Secrets::from_environment(), HashSet::new());
         for values in &combinations {
-            for (task, &(image, command)) in tasks.iter().enumerate() {
+            for (task, &(machine, image, command)) in tasks.iter().enumerate() {
                 let place = Position {
                     task,
                     tasks: tasks.len(),
@@ -124,14 +130,20 @@ impl Compare {
                 let name = match self.name_template(place)? {
                     Some(name) => qualified(name, values),
                     None => unique(
-                        &secrets.hide(&qualified(&self.default_name(image, command), values)),
+                        &secrets.hide(&qualified(&self.default_name(machine, image, command), values)),
                         &mut taken,
                     ),
                 };
+                let far = machine
+                    .filter(|&it| it != "host")
+                    .map(|it| Far::Ssh(Ssh { destination: it.clone(), options: Vec::new() }));
                 variants.push(Variant {
                     name,
                     parameters: values.clone(),
-                    work: self.work(command.map(program).unwrap_or_default(), image, values),
+                    work: Program {
+                        far,
+                        ..self.work(command.map(program).unwrap_or_default(), image, values)
+                    },
                     hooks: Hooks {
                         setup: hook("--setup", &self.setup)?,
                         prepare: hook("--prepare", &self.prepare)?,
@@ -161,11 +173,17 @@ impl Compare {
     }
 
     /// Whatever tells a variant from the others.
-    fn default_name(&self, image: Option<&String>, command: Option<&String>) -> String {
+    fn default_name(
+        &self,
+        machine: Option<&String>,
+        image: Option<&String>,
+        command: Option<&String>,
+    ) -> String {
+        let machine = machine.filter(|_| self.ssh.len() > 1);
         let image =
             image.filter(|image| self.image.len() > 1 || self.commands.len() <= 1 || image.contains('{'));
-        let command = command.filter(|_| self.commands.len() > 1 || image.is_none());
-        image.into_iter().chain(command).map(String::as_str).collect::<Vec<_>>().join(": ")
+        let command = command.filter(|_| self.commands.len() > 1 || machine.or(image).is_none());
+        machine.into_iter().chain(image).chain(command).map(String::as_str).collect::<Vec<_>>().join(": ")
     }
 
     fn parameter_lists(&self) -> miette::Result<Vec<(String, Vec<String>)>> {
@@ -215,7 +233,7 @@ impl Compare {
     }
 }
 
-/// Which variant is being made, and from which pair of an image and a command.
+/// Which variant is being made, and from which machine, image and command.
 #[derive(Clone, Copy)]
 struct Position {
     task: usize,
@@ -238,6 +256,11 @@ impl Position {
             )),
         }
     }
+}
+
+fn destination(text: &str) -> Result<String, &'static str> {
+    let help = "expected a name such as me@server or ssh://server:2222; options belong in ~/.ssh/config";
+    Ssh::is_destination(text).then(|| text.to_owned()).ok_or(help)
 }
 
 /// Each of `items`, or one `None` if there are none.

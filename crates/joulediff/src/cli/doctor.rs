@@ -41,7 +41,7 @@ impl Doctor {
             .meters
             .wanted(Wanted::All)?
             .into_iter()
-            .filter_map(|it| if let Wanted::Sensor(request) = it { Some(*request) } else { None });
+            .filter_map(|it| if let Wanted::Sensor(named) = it { Some(named.request) } else { None });
         let (sysfs, interrupt) = (self.meters.recover()?, Interrupt::install().into_diagnostic()?);
         // It changes nothing, so a signal may simply end it.
         interrupt.release().into_diagnostic()?;

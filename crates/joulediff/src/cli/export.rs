@@ -48,6 +48,8 @@ enum What {
     Phases,
     /// CSV with a row for each function of each sampled run
     Functions,
+    /// CSV with a row for each function of each trace, in all and in each phase
+    Calls,
     /// CSV with a row for each sample of each benchmark
     Samples,
     /// CSV with a row for each benchmark, and a column for each feature of its code
@@ -68,6 +70,7 @@ impl Export {
             What::Readings => Some(export::readings as _),
             What::Phases => Some(export::phases as _),
             What::Functions => Some(export::functions as _),
+            What::Calls => Some(export::calls as _),
             What::Samples => Some(export::samples as _),
             What::Features => Some(export::features as _),
             What::Folded => Some(export::write_folded as _),

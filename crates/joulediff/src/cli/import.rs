@@ -73,6 +73,14 @@ pub(super) struct Import {
 impl Import {
     pub(super) fn run(&self) -> miette::Result<Ending> {
         self.reporting.check(self.out.as_deref())?;
+        if let Some(path) = self.paths.iter().find(|path| crate::trace::is_recording(path)) {
+            let help = "import the energy without it, and then add it with `joulediff trace RECORDING --into RESULT`";
+            return Err(miette::miette!(
+                help = help,
+                "{} is a recording of uftrace, which holds no energy",
+                path.display()
+            ));
+        }
         let interrupt = Interrupt::install().into_diagnostic()?;
         let path = match &self.out {
             Some(path) => path.clone(),

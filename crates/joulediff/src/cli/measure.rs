@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use joulediff_meter::{Processor, processor_sensors};
+use joulediff_meter::processor_sensors;
 use miette::{Diagnostic, IntoDiagnostic, miette};
 use rand::TryRng;
 
@@ -21,13 +21,11 @@ use crate::machine::tuning::{Tuned, TuningError};
 use crate::machine::{self, Invoker};
 use crate::place::host::Host;
 use crate::report;
-use crate::run::{self, APPORTIONED, Metering, Rig, RunError, Wanted};
+use crate::run::{self, APPORTIONED, Machines, Metering, Rig, RunError, Wanted};
 use crate::store::{
     Channel, Design, Header, IfExists, Kind, Machine, State, Status, Store, StoreError, Warning,
 };
 
-/// How long the machine's other load is watched for.
-const GLANCE: Duration = Duration::from_millis(100);
 const RESULTS_DIRECTORY: &str = "joulediff-results";
 
 /// An experiment that has ended, or was interrupted.
@@ -97,13 +95,26 @@ pub(super) fn conduct(
     // Before the CPUs are counted, since a crash may have left some offline.
     let (sysfs, allowed) = (options.sources.meters.recover()?, CpuList::allowed());
     let plan = plan.checked(&allowed)?;
+    plan.effort.trace.iter().try_for_each(|_| crate::trace::check_installed())?;
     let stored = options.resumed().filter(|_| !options.sources.names_channel()).map(|header| header.channels);
     // A sensor that has turned up since, or that only this release can read, is no reason to refuse.
     if wanted == [Wanted::Automatic] && stored.as_ref().is_some_and(|it| it[0].kind == Kind::Estimated) {
         wanted = vec![Wanted::Estimate];
     }
     let tuned = Tuned::apply(&sysfs, &plan.protocol.tuning, plan.pinned_cpus().as_ref())?;
-    let mut metering = options.sources.open(plain_wishes(&wanted, &sysfs).for_plan(&plan), &allowed)?;
+    let user = Invoker::detect().filter(|_| !options.as_root);
+    let host = Host {
+        directory: plan.directory.clone(),
+        sysfs: sysfs.clone(),
+        user,
+        partition: tuned.partition.clone(),
+    };
+    let machines = Machines::connect(&plan, &host, interrupt).map_err(|error| match error {
+        RunError::Interrupted(interrupted) => interrupted.into(),
+        other => without_secrets(&plan, &other),
+    })?;
+    let wishes = plain_wishes(&wanted, &sysfs).for_plan(&plan, &machines);
+    let mut metering = options.sources.open(wishes, &machines.measured_cpus(&plan))?;
     metering.stated_idle_w = plan.protocol.idle_power;
     stored.iter().for_each(|stored| metering.keep_to(stored));
     benchmarks.iter().try_for_each(|(_, fits)| fits(&metering.channels()[0]))?;
@@ -113,11 +124,9 @@ pub(super) fn conduct(
     let state = State {
         sensors: metering.sensors.clone(),
         tuning: tuned.changes.clone(),
-        ..machine::state(&sysfs, GLANCE)
+        ..machine::state(&sysfs, machine::GLANCE)
     };
-    let user = Invoker::detect().filter(|_| !options.as_root);
-    let host = Host { directory: plan.directory.clone(), sysfs, user, partition: tuned.partition.clone() };
-    let mut rig = Rig::new(&plan, metering, host, random()?, interrupt)?;
+    let mut rig = Rig::new(&plan, metering, host, machines, random()?, interrupt)?;
     rig.suite = benchmarks.map(|it| it.0);
     let store = match &options.out {
         Some(path) => Store::claim(path, options.if_exists())?,
@@ -125,7 +134,7 @@ pub(super) fn conduct(
     };
 
     let engine = rig.images.engine();
-    let machine = describe_machine(
+    let machine = machine::describe(
         &allowed,
         State { engine: engine.as_ref().map(|it| it.program.to_owned()), ..state },
     );
@@ -150,11 +159,15 @@ pub(super) fn conduct(
             if path.exists() {
                 output::say(&format!("The runs so far are saved in {}.", path.display()));
             }
-            let help = error.help().map(|help| help.to_string()).unwrap_or_default();
-            return Err(miette!(help = help, "{}", plan.secrets().hide(&error.to_string())));
+            return Err(without_secrets(&plan, &error));
         }
     };
     Ok(Conducted { store, ending, restored })
+}
+
+fn without_secrets(plan: &Plan, error: &RunError) -> miette::Report {
+    let help = error.help().map(|help| help.to_string()).unwrap_or_default();
+    miette!(help = help, "{}", plan.secrets().hide(&error.to_string()))
 }
 
 /// Describes the experiment to an empty store, or checks that a used one holds the same. Gives the seed.
@@ -222,18 +235,6 @@ fn shared_setup(plan: &Plan) -> Option<Warning> {
         Warning::new("setup-overwritten", "Variants differ only in their set-up. All set-ups run before the first round, so the last may have undone the others.")
             .with_help("let each set-up write to a place of its own, or use --prepare")
     })
-}
-
-fn describe_machine(allowed: &CpuList, state: State) -> Machine {
-    let system = rustix::system::uname();
-    Machine {
-        joulediff: env!("CARGO_PKG_VERSION").to_owned(),
-        kernel: Some(system.release().to_string_lossy().into_owned()),
-        architecture: Some(system.machine().to_string_lossy().into_owned()),
-        processor: Processor::detect().name().map(str::to_owned),
-        cpus: Some(allowed.count()),
-        state: Some(state),
-    }
 }
 
 fn short_samples(rig: &Rig) -> Vec<Warning> {

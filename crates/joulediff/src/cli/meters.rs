@@ -10,7 +10,7 @@ use super::output;
 use crate::calibration::Calibration;
 use crate::experiment::CpuList;
 use crate::machine::tuning::{self, TuningError};
-use crate::run::{Metering, Wanted, Wishes};
+use crate::run::{Metering, Wanted, Whereabouts, Wishes};
 use crate::words::count;
 
 #[derive(Args)]
@@ -86,6 +86,7 @@ pub(super) fn plain_wishes<'a>(meters: &'a [Wanted], sysfs: &'a Path) -> Wishes<
         together: false,
         cores: None,
         shares_machine: false,
+        whereabouts: Whereabouts::Here,
     }
 }
 

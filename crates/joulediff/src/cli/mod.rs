@@ -16,6 +16,7 @@ mod output;
 mod progress;
 mod reporting;
 mod single;
+mod trace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -29,6 +30,8 @@ use crate::analysis::Question;
 use crate::bench::nop;
 use crate::experiment::file;
 use crate::experiment::values::Power;
+use crate::interrupt::Interrupted;
+use crate::place::far::agent;
 use crate::place::host::keeper;
 use crate::store::Store;
 
@@ -70,6 +73,10 @@ enum Command {
     Calibrate(Box<calibrate::Calibrate>),
     /// Analyse what other tools recorded: EnergiBridge, docker-energy, perf stat, or any table
     Import(Box<import::Import>),
+    /// Sum up a recording of uftrace, or add it to a result
+    Trace(Box<trace::Trace>),
+    /// Write a stand-alone C benchmark of a traced function, as an experiment
+    Reproduce(Box<trace::Reproduce>),
     /// Show a stored result again, or write it as HTML, Markdown or LaTeX
     Report(Box<Report>),
     /// Write a result as tidy CSV, EnergiBridge files or folded stacks
@@ -88,6 +95,12 @@ struct Demo {
 struct Run {
     /// The experiment file, or a folder that holds an experiment.toml
     experiment: PathBuf,
+    /// Run it at one of the sizes that it lists, such as paper
+    #[arg(long, value_name = "NAME")]
+    size: Option<String>,
+    /// Give one of its [parameters] another value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = options::assignment)]
+    set: Vec<(String, String)>,
     #[command(flatten)]
     measuring: Measuring,
     #[command(flatten)]
@@ -134,6 +147,7 @@ pub(crate) fn main() -> ExitCode {
         Some(keeper::ARGUMENT) => {
             return keeper::main().map_or(ExitCode::from(ERROR), |()| ExitCode::SUCCESS);
         }
+        Some(agent::ARGUMENT) => return agent::main().map_or(ExitCode::from(ERROR), |()| ExitCode::SUCCESS),
         Some(nop::ARGUMENT) => {
             let told = nop::main().ok().and_then(|calls| output::print(&format!("{calls}\n")).ok());
             return told.map_or(ExitCode::from(ERROR), |()| ExitCode::SUCCESS);
@@ -157,6 +171,8 @@ pub(crate) fn main() -> ExitCode {
         Command::Doctor(doctor) => (doctor.json, doctor.run()),
         Command::Calibrate(calibrate) => (calibrate.json, calibrate.run()),
         Command::Import(import) => (import.reporting.json, import.run()),
+        Command::Trace(trace) => (trace.reporting.json, trace.run()),
+        Command::Reproduce(reproduce) => (false, reproduce.run()),
         Command::Report(report) => (report.reporting.json, report.run()),
         Command::Export(export) => (false, export.run()),
     };
@@ -165,6 +181,9 @@ pub(crate) fn main() -> ExitCode {
         Ok(Ending::Failed) => ExitCode::from(ERROR),
         Ok(Ending::Signalled(signal)) => ExitCode::from(SIGNALLED + signal as u8),
         Err(error) => {
+            if let Some(Interrupted(signal)) = error.downcast_ref() {
+                return ExitCode::from(SIGNALLED + *signal as u8);
+            }
             output::error(&*error, as_json);
             ExitCode::from(ERROR)
         }
@@ -173,7 +192,8 @@ pub(crate) fn main() -> ExitCode {
 
 impl Run {
     fn run(&self) -> miette::Result<Ending> {
-        measure::run(file::read(&self.experiment)?, &self.measuring, &self.reporting)
+        let choice = file::Choice { size: self.size.clone(), parameters: self.set.clone() };
+        measure::run(file::read(&self.experiment, &choice)?, &self.measuring, &self.reporting)
     }
 }
 

@@ -76,6 +76,11 @@ pub(super) fn positive(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "expected a number above 0".to_owned())
 }
 
+pub(super) fn assignment(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("expected a name and a value, such as requests=1000")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
 impl Measuring {
     /// Lets the flags that were given override `plan`.
     pub(super) fn apply_to(&self, plan: &mut Plan) {
@@ -85,6 +90,7 @@ impl Measuring {
         };
         let mut settings = self.settings.clone();
         settings.prove_with = settings.prove_with.as_ref().map(from_here);
+        settings.keep_traces = settings.keep_traces.as_ref().map(from_here);
         settings.apply_to(plan);
         plan.phases = self.phases.over(plan.phases.take());
         if self.cpus.is_some() {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::{CpuList, MOST_VARIANTS, Plan, Site, Variant};
+use super::{CpuList, MOST_VARIANTS, Plan, Program, Site, Variant};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub(crate) enum PlanError {
@@ -46,6 +46,9 @@ pub(crate) enum PlanError {
     #[error("--exclusive cannot move a container onto its CPUs, since the engine owns its cgroup")]
     #[diagnostic(help("leave it out, and keep other work off those CPUs with systemd's AllowedCPUs="))]
     ExclusiveContainer,
+    #[error("tuning would change this machine, and the work runs on `{0}`")]
+    #[diagnostic(help("leave it out, and tune that machine in the hooks `setup` and `cleanup`"))]
+    TuningElsewhere(String),
     #[error("a verdict above idle needs an idle power")]
     #[diagnostic(help("leave out --idle 0, or give --idle-power"))]
     NoIdle,
@@ -66,7 +69,13 @@ impl Plan {
         if self.effort.prove.is_some() && self.variants.len() < 2 {
             return Err(PlanError::NothingToProve);
         }
-        self.variants.iter_mut().for_each(|variant| settle_cpus(variant, allowed, self.protocol.together));
+        for variant in &mut self.variants {
+            if let Some(smaller) = &mut variant.smaller {
+                smaller.work.cpus.clone_from(&variant.work.cpus);
+                settle_cpus(smaller, allowed, false);
+            }
+            settle_cpus(variant, allowed, self.protocol.together);
+        }
         let mut names = HashSet::new();
         for variant in &self.variants {
             if !names.insert(&variant.name) {
@@ -74,14 +83,15 @@ impl Plan {
             }
             for program in variant.programs() {
                 program.argv()?;
-                if let Some(wanted) = program.cpus.clone().filter(|wanted| !wanted.is_within(allowed)) {
-                    return Err(PlanError::Cpus { wanted, allowed: allowed.clone() });
-                }
+                // Another machine's CPUs are known once it is reached.
+                program.ssh().map_or_else(|| program.check_cpus(allowed), |_| Ok(()))?;
             }
             if variant.name.trim().is_empty() {
                 return Err(PlanError::EmptyName);
             }
-            if let (Some(input), None) = (&variant.work.input, &variant.hooks.prepare) {
+            if let (Some(input), None, None) =
+                (&variant.work.input, &variant.hooks.prepare, &variant.work.far)
+            {
                 self.check_exists("input file", input)?;
             }
         }
@@ -95,7 +105,9 @@ impl Plan {
 
     fn check_tuning(&self, allowed: &CpuList) -> Result<(), PlanError> {
         let (protocol, tuning) = (&self.protocol, &self.protocol.tuning);
-        if (tuning.exclusive || tuning.siblings_off)
+        if let Some(ssh) = self.measured_machines().into_iter().flatten().find(|_| !tuning.is_none()) {
+            Err(PlanError::TuningElsewhere(ssh.destination.clone()))
+        } else if (tuning.exclusive || tuning.siblings_off)
             && self.pinned_cpus().and_then(|cpus| allowed.without(&cpus)).is_none()
         {
             Err(PlanError::NotPinned)
@@ -132,9 +144,9 @@ impl Plan {
             };
             let mut fixed = variant
                 .members()
-                .filter(|(_, program)| on_host(&program.site))
-                .filter_map(|(_, program)| program.port);
-            if let Some(port) = fixed.find(|&port| !taken.insert(port) || self.effort.prove.is_some()) {
+                .filter(|(_, program)| on_host(&program.site) && program.guest().is_none())
+                .filter_map(|(_, program)| Some((program.ssh(), program.port?)));
+            if let Some((_, port)) = fixed.find(|&port| !taken.insert(port) || self.effort.prove.is_some()) {
                 return Err(PlanError::SharedPort { name: variant.name.clone(), port });
             }
         }
@@ -142,14 +154,25 @@ impl Plan {
     }
 }
 
+impl Program {
+    pub(crate) fn check_cpus(&self, allowed: &CpuList) -> Result<(), PlanError> {
+        match self.cpus.clone().filter(|wanted| !wanted.is_within(allowed)) {
+            Some(wanted) => Err(PlanError::Cpus { wanted, allowed: allowed.clone() }),
+            None => Ok(()),
+        }
+    }
+}
+
 /// Variants that run together share one CPU unless told otherwise, and whatever is not measured keeps off the
 /// CPUs of what is.
 fn settle_cpus(variant: &mut Variant, allowed: &CpuList, together: bool) {
+    let is_here = variant.work.ssh().is_none();
     if together {
-        variant.work.cpus.get_or_insert_with(|| allowed.last());
+        variant.work.cpus.get_or_insert_with(|| if is_here { allowed.last() } else { CpuList::first() });
     }
     let rest = variant.work.cpus.as_ref().and_then(|measured| allowed.without(measured));
-    for other in variant.load.iter_mut().chain(variant.helpers.iter_mut().map(|helper| &mut helper.program)) {
+    let others = variant.load.iter_mut().chain(variant.helpers.iter_mut().map(|helper| &mut helper.program));
+    for other in others.filter(|other| is_here && other.ssh().is_none()) {
         other.cpus = other.cpus.take().or_else(|| rest.clone());
     }
 }

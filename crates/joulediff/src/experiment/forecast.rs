@@ -38,6 +38,7 @@ impl Plan {
             let proofs = variants as u32 - 1;
             stages.extend([("replacement check", 0..=proofs, 1), ("proof", 0..=prove.rounds * proofs, 4)]);
         }
+        stages.extend(self.effort.trace.as_ref().map(|_| ("tracing", 2..=2, variants)));
         stages.retain(|(_, rounds, _)| *rounds.end() > 0);
 
         let totals = |end: fn(&RangeInclusive<u32>) -> &u32| {

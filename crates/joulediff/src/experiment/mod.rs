@@ -5,6 +5,7 @@
 
 mod check;
 mod cpus;
+mod far;
 pub(crate) mod file;
 pub(crate) mod forecast;
 pub(crate) mod parameters;
@@ -23,6 +24,7 @@ use serde::Serialize;
 
 pub(crate) use self::check::PlanError;
 pub(crate) use self::cpus::CpuList;
+pub(crate) use self::far::{Accelerator, Far, Guest, Ssh};
 pub(crate) use self::preset::Preset;
 pub(crate) use self::program::{CommandLine, ComposeService, Container, ImageSource, Program, Ready, Site};
 pub(crate) use self::settings::{EngineKind, Settings};
@@ -46,6 +48,9 @@ pub(crate) struct Plan {
     pub(crate) seed: Option<u64>,
     #[serde(skip)]
     pub(crate) engine: Option<EngineKind>,
+    /// Whether `{host}` is a placeholder. In an experiment that knows of no other machine it is the command's own text.
+    #[serde(skip)]
+    pub(crate) names_hosts: bool,
     /// The first is the baseline.
     pub(crate) variants: Vec<Variant>,
     pub(crate) protocol: Protocol,
@@ -77,6 +82,9 @@ pub(crate) struct Variant {
     pub(crate) score: Option<Figure>,
     #[serde(flatten)]
     pub(crate) hooks: Hooks,
+    /// The same variant at the size for traced runs, if there is one.
+    #[serde(skip)]
+    pub(crate) smaller: Option<Box<Variant>>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -234,6 +242,9 @@ pub(crate) struct Effort {
     pub(crate) keep_going: bool,
     pub(crate) explain: Option<Explain>,
     pub(crate) prove: Option<Prove>,
+    pub(crate) trace: Option<Tracing>,
+    /// How long another machine may be silent before it counts as cut off.
+    pub(crate) link_timeout: Option<Duration>,
     /// How long to measure idle power for, before and after; otherwise what the meter needs.
     pub(crate) idle: Option<Duration>,
     /// The user's guess at one run's length, for planning.
@@ -270,6 +281,20 @@ pub(crate) struct Prove {
 impl Default for Prove {
     fn default() -> Self {
         Self { rounds: 6, library: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Tracing {
+    /// In bytes, for each recording.
+    pub(crate) limit: u64,
+    /// A folder to keep the recordings in.
+    pub(crate) keep: Option<String>,
+}
+
+impl Default for Tracing {
+    fn default() -> Self {
+        Self { limit: 1 << 30, keep: None }
     }
 }
 
@@ -317,15 +342,29 @@ impl Plan {
         self.variants.iter().map(|variant| variant.work.cpus.clone()).reduce(|a, b| Some(a?.with(&b?)))?
     }
 
+    /// On this machine.
     pub(crate) fn uses_containers(&self) -> bool {
-        self.variants.iter().flat_map(Variant::members).any(|(_, program)| !program.site.is_host())
+        let mut programs = self.variants.iter().flat_map(Variant::members);
+        programs.any(|(_, program)| !program.site.is_host() && program.far.is_none())
+    }
+
+    /// The machines that the measured programs run on, each once; `None` is this one.
+    pub(crate) fn measured_machines(&self) -> Vec<Option<&Ssh>> {
+        let all: indexmap::IndexSet<_> = self.variants.iter().map(|variant| variant.work.ssh()).collect();
+        all.into_iter().collect()
     }
 
     /// The secrets of the environment and of this plan.
     pub(crate) fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::from_environment();
-        for program in self.variants.iter().flat_map(Variant::programs) {
+        let all = self.variants.iter().flat_map(|variant| [variant, variant.traced()]);
+        for program in all.flat_map(Variant::programs) {
             secrets.learn_from(&program.text());
+            program
+                .guest()
+                .and_then(|it| it.prepare.as_ref())
+                .into_iter()
+                .for_each(|it| secrets.learn_from(it));
             program.env.iter().for_each(|(name, value)| secrets.learn_variable(name, value));
             if let Some(ImageSource::Built { build_args, .. }) = program.site.image() {
                 build_args.iter().for_each(|(name, value)| secrets.learn_variable(name, value));
@@ -340,6 +379,11 @@ impl Plan {
 }
 
 impl Variant {
+    /// What a traced run runs.
+    pub(crate) fn traced(&self) -> &Self {
+        self.smaller.as_deref().unwrap_or(self)
+    }
+
     /// The programs of a run, in the order that they start.
     pub(crate) fn members(&self) -> impl Iterator<Item = (Role<'_>, &Program)> {
         let helpers = self.helpers.iter().map(|helper| (Role::Helper(&helper.name), &helper.program));

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::parameters::{Values, fill};
 use super::values::{self, Pattern};
-use super::{CpuList, PlanError};
+use super::{CpuList, Far, Guest, PlanError, Ssh};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+/// An agent on another machine reads it back, without what only the runner needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Program {
     /// Only a container may have none, and then runs its image's own.
     pub(crate) command: Option<CommandLine>,
@@ -18,6 +20,9 @@ pub(crate) struct Program {
     pub(crate) shell: Vec<String>,
     #[serde(skip_serializing_if = "Site::is_host")]
     pub(crate) site: Site,
+    /// The machine that the site is on, unless it is this one.
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub(crate) far: Option<Far>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) env: BTreeMap<String, String>,
     /// Where it starts: on the host relative to the experiment, in a container as the container sees it.
@@ -32,18 +37,18 @@ pub(crate) struct Program {
     /// The port that it listens on, if it cannot be told one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) port: Option<u16>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
     pub(crate) ready: Option<Ready>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum CommandLine {
     Line(String),
     Words(Vec<String>),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Site {
     #[default]
@@ -52,7 +57,7 @@ pub(crate) enum Site {
     Compose(ComposeService),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Container {
     pub(crate) image: ImageSource,
     pub(crate) entrypoint: Option<Vec<String>>,
@@ -63,14 +68,14 @@ pub(crate) struct Container {
     pub(crate) options: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum ImageSource {
     Named(String),
     Built { dockerfile: String, context: Option<String>, build_args: BTreeMap<String, String> },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ComposeService {
     pub(crate) file: String,
     pub(crate) service: String,
@@ -144,6 +149,14 @@ impl Program {
         self
     }
 
+    pub(crate) fn ssh(&self) -> Option<&Ssh> {
+        if let Some(Far::Ssh(ssh)) = &self.far { Some(ssh) } else { None }
+    }
+
+    pub(crate) fn guest(&self) -> Option<&Guest> {
+        if let Some(Far::Qemu(guest)) = &self.far { Some(guest) } else { None }
+    }
+
     /// The command for people to read.
     pub(crate) fn text(&self) -> String {
         match &self.command {
@@ -195,6 +208,10 @@ impl Program {
             }
             Site::Compose(service) => texts.push(&mut service.file),
             Site::Host => {}
+        }
+        if let Some(Far::Qemu(guest)) = &mut program.far {
+            guest.prepare = guest.prepare.as_ref().map(|line| fill(line, &quoted));
+            texts.extend(guest.texts());
         }
         texts.into_iter().for_each(|text| *text = fill(text, values));
         if let Some(command) = program.ready.as_mut().and_then(|ready| ready.command.as_mut()) {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::preset::Preset;
-use super::values::{Count, Frequency, Interval, Limit, Percent, Power, Rate, Rounds, Time};
+use super::values::{Bytes, Count, Frequency, Interval, Limit, Percent, Power, Rate, Rounds, Time};
 use super::{Explain, Plan, Tuning};
 
 const ROUNDS: &str = "Rounds";
@@ -90,6 +90,9 @@ pub(crate) struct Settings {
     /// The container engine [default: docker if it is installed, else podman]
     #[arg(long, value_name = "NAME", help_heading = EACH_RUN)]
     engine: Option<EngineKind>,
+    /// Give up on a run when a machine that is reached by ssh has been silent this long [default: 15s]
+    #[arg(long, value_name = "TIME", help_heading = EACH_RUN)]
+    link_timeout: Option<Limit>,
 
     /// Find the functions behind the difference, by sampling a few extra rounds
     #[arg(long, help_heading = EXPLAINING)]
@@ -109,6 +112,15 @@ pub(crate) struct Settings {
     /// Give each proof N rounds; implies prove [default: 6]
     #[arg(long, value_name = "N", help_heading = EXPLAINING)]
     prove_rounds: Option<Rounds>,
+    /// Count library calls with uftrace and system calls with strace, in an extra run each
+    #[arg(long, help_heading = EXPLAINING)]
+    trace: bool,
+    /// End a traced run when its recording reaches this size; implies trace [default: 1G]
+    #[arg(long, value_name = "SIZE", help_heading = EXPLAINING)]
+    trace_limit: Option<Bytes>,
+    /// Keep the tracers' own recordings in this folder; implies trace
+    #[arg(long, value_name = "FOLDER", help_heading = EXPLAINING)]
+    pub(crate) keep_traces: Option<String>,
 
     /// Give the verdict on the energy above idle, and not on the total
     #[arg(long, help_heading = IDLE)]
@@ -146,7 +158,7 @@ pub(crate) struct Settings {
     steady_for: Option<Limit>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum EngineKind {
     Docker,
@@ -180,6 +192,12 @@ impl Settings {
         effort.timeout = self.timeout.map(|it| it.0).or(effort.timeout);
         effort.run_time = self.run_time.map(|it| it.0).or(effort.run_time);
         effort.keep_going |= self.keep_going;
+        effort.link_timeout = self.link_timeout.map(|it| it.0).or(effort.link_timeout);
+        if self.trace || self.trace_limit.is_some() || self.keep_traces.is_some() {
+            let tracing = effort.trace.get_or_insert_default();
+            tracing.limit = self.trace_limit.map_or(tracing.limit, |it| it.0);
+            tracing.keep = self.keep_traces.clone().or(tracing.keep.take());
+        }
         if self.prove || self.prove_with.is_some() || self.prove_rounds.is_some() {
             let prove = effort.prove.get_or_insert_default();
             prove.rounds = self.prove_rounds.map_or(prove.rounds, |it| it.0);

@@ -19,7 +19,7 @@ pub(crate) struct Tuning {
 }
 
 impl Tuning {
-    pub(super) fn is_none(&self) -> bool {
+    pub(crate) fn is_none(&self) -> bool {
         !self.changes_settings() && !self.watches_temperature()
     }
 

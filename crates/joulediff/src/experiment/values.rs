@@ -69,6 +69,7 @@ checked!(Rate(u32), "integer", |text| whole(text, 1, 10_000));
 checked!(Parts(u32), "integer", |text| whole(text, 1, 1_000));
 checked!(Power(f64), "string" | "number", watts);
 checked!(Frequency(u64), "string", kilohertz);
+checked!(Bytes(u64), "string", bytes);
 written!(CpuList, "string" | "integer");
 written!(Text, "string" | "integer" | "boolean");
 written!(Pattern, "string");
@@ -179,6 +180,19 @@ fn percent(text: &str) -> Result<f64, String> {
 fn watts(text: &str) -> Result<f64, String> {
     let number = text.trim().trim_end_matches(['W', 'w']).trim_end().parse().ok();
     number.filter(|watts| (0.0..=1e6).contains(watts)).ok_or_else(|| "expected watts, such as 136".to_owned())
+}
+
+/// `500M`, `2 GB` or `1.5GiB`, all in powers of 1,024.
+fn bytes(text: &str) -> Result<u64, String> {
+    let upper = text.trim().to_uppercase();
+    let bare = upper.trim_end_matches('B').trim_end_matches('I');
+    let scaled = |(letter, shift): (char, u32)| {
+        Some(bare.strip_suffix(letter)?.trim().parse::<f64>().ok()? * (1u64 << shift) as f64)
+    };
+    let size = [('M', 20), ('G', 30), ('T', 40)].into_iter().find_map(scaled);
+    let size = size.filter(|size| ((1u64 << 20) as f64..=(1u64 << 50) as f64).contains(size));
+    size.map(|size| size as u64)
+        .ok_or_else(|| "expected a size of at least 1M, such as 500M or 2G".to_owned())
 }
 
 /// `3.6GHz` or `2400 MHz`.

@@ -1,6 +1,7 @@
 //! A result in the forms that other tools read. docs/export.md describes them.
 
 mod benchmarks;
+mod calls;
 mod energibridge;
 mod folded;
 mod single;
@@ -9,6 +10,7 @@ mod tables;
 use std::io;
 
 pub(crate) use self::benchmarks::{features, samples};
+pub(crate) use self::calls::calls;
 pub(crate) use self::energibridge::write_folder;
 pub(crate) use self::folded::write_folded;
 pub(crate) use self::single::write_single;
@@ -29,6 +31,9 @@ pub(crate) enum ExportError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Analysis(#[from] AnalysisError),
 }
 
 const NOT_SAMPLED: ExportError =

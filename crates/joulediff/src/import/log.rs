@@ -7,11 +7,11 @@ use std::sync::LazyLock;
 use joulediff_meter::Timestamp;
 use regex::bytes::Regex;
 
-use super::error::{Flaw, Notes};
+use super::error::{Flaw, ImportError, Notes};
 use super::text::{Dates, LONGEST_LINE, Moment, SECOND, Text, decoded};
 use crate::analysis::phases::Sieve;
 use crate::place::lines::{Line, Splitter};
-use crate::store::{LogLine, Stream};
+use crate::store::{LogLine, Stream, Warning};
 use crate::words::date;
 
 /// Time zones lie a whole number of these apart.
@@ -51,9 +51,36 @@ pub(super) struct Log {
 pub(super) fn read(
     path: &Path,
     run: Option<(Moment, i64)>,
-    mut sieve: Sieve,
+    sieve: Sieve,
     notes: &mut Notes,
 ) -> Result<Log, Flaw> {
+    let mut log = stamped(path, sieve, notes)?;
+    if let Err((code, what, help)) = log.align(run) {
+        notes.add(
+            code,
+            log.stamped.map(|(first, _)| first),
+            &format!("{what}, so it is not used"),
+            Some(help),
+        );
+        log.lines.clear();
+    }
+    Ok(log)
+}
+
+/// The lines of a log that belongs to no measured run, with their times in Unix nanoseconds. There is at least one.
+pub(crate) fn lines_alone(path: &Path, sieve: Sieve) -> Result<(Vec<LogLine>, Vec<Warning>), ImportError> {
+    let mut notes = Notes::new(path.display().to_string());
+    match stamped(path, sieve, &mut notes) {
+        Ok(log) if log.lines.is_empty() => {
+            Err(Flaw::new("its lines have no time stamps", "pipe the output through `ts %.s`"))
+        }
+        other => other,
+    }
+    .map_err(|flaw| flaw.in_file(&notes.file))
+    .map(|log| (log.lines, notes.warnings))
+}
+
+fn stamped(path: &Path, mut sieve: Sieve, notes: &mut Notes) -> Result<Log, Flaw> {
     let text = Text::open(path)?;
     let pinned = PINNED.captures(&text.head).and_then(|found| decoded(&found[1]).parse().ok());
     let mut log = Log { pinned, stamp_step_ns: SECOND, has_zone: true, ..Log::default() };
@@ -94,15 +121,6 @@ pub(super) fn read(
         );
     }
     log.lines.sort_by_key(|line| line.time_ns);
-    if let Err((code, what, help)) = log.align(run) {
-        notes.add(
-            code,
-            log.stamped.map(|(first, _)| first),
-            &format!("{what}, so it is not used"),
-            Some(help),
-        );
-        log.lines.clear();
-    }
     Ok(log)
 }
 

@@ -28,6 +28,7 @@ use self::find::Found;
 use self::formats::Format;
 pub(crate) use self::formats::{ESTIMATED_PREFIX, REPEATS_COLUMN, core_channel};
 use self::log::Log;
+pub(crate) use self::log::lines_alone;
 use self::recording::Contents;
 use self::roster::Roster;
 use self::text::Text;

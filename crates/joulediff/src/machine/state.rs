@@ -4,10 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use joulediff_meter::{Conditions, beside_sysfs};
+use joulediff_meter::{Conditions, Processor, beside_sysfs};
 
 use super::{CPUS, text};
-use crate::store::State;
+use crate::experiment::CpuList;
+use crate::store::{Machine, State};
+
+/// How long the machine's other load is watched for before an experiment.
+pub(crate) const GLANCE: Duration = Duration::from_millis(100);
 
 /// The time of all CPUs together since the machine booted, from the first line of `/proc/stat`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,6 +56,18 @@ impl CpuTimes {
         };
         let all = time(&[user, nice, system, idle, iowait, irq, softirq, steal]);
         Some(Self { busy: time(&[user, nice, system, irq, softirq]), steal: time(&[steal]), all })
+    }
+}
+
+pub(crate) fn describe(allowed: &CpuList, state: State) -> Machine {
+    let system = rustix::system::uname();
+    Machine {
+        joulediff: env!("CARGO_PKG_VERSION").to_owned(),
+        kernel: Some(system.release().to_string_lossy().into_owned()),
+        architecture: Some(system.machine().to_string_lossy().into_owned()),
+        processor: Processor::detect().name().map(str::to_owned),
+        cpus: Some(allowed.count()),
+        state: Some(state),
     }
 }
 

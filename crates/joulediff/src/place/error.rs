@@ -57,11 +57,43 @@ pub(crate) enum PlaceError {
     #[diagnostic(help("try the file with `docker compose up`"))]
     ServiceFailed { service: String, status: i64, output: String },
 
+    #[error("cannot reach `{destination}`{}", ending_of(said))]
+    #[diagnostic(help("check that `ssh {destination} true` works for you; --resume continues a result"))]
+    Unreachable { destination: String, said: String },
+    #[error("the connection to `{0}` was lost")]
+    #[diagnostic(help("check the network, or raise --link-timeout; --resume continues a result"))]
+    LinkLost(String),
+    #[error("the virtual machine of {name} {problem}{}", ending_of(said))]
+    #[diagnostic(help("{help}"))]
+    Guest { name: String, problem: String, said: String, help: &'static str },
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Refused(#[from] Refusal),
+
     #[error(transparent)]
     #[diagnostic(transparent)]
     Plan(#[from] crate::experiment::PlanError),
     #[error(transparent)]
     Interrupted(#[from] Interrupted),
+}
+
+/// An error as words, which can come from another machine.
+#[derive(Clone, Debug, thiserror::Error, miette::Diagnostic, serde::Serialize, serde::Deserialize)]
+#[error("{problem}")]
+pub(crate) struct Refusal {
+    pub(crate) problem: String,
+    #[help]
+    pub(crate) help: String,
+}
+
+impl Refusal {
+    pub(crate) fn new(problem: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { problem: problem.into(), help: help.into() }
+    }
+
+    pub(crate) fn of(error: impl miette::Diagnostic) -> Self {
+        Self::new(error.to_string(), error.help().map(|help| help.to_string()).unwrap_or_default())
+    }
 }
 
 impl PlaceError {

@@ -4,9 +4,12 @@
 mod capture;
 pub(crate) mod container;
 mod error;
+pub(crate) mod far;
 pub(crate) mod host;
 pub(crate) mod lines;
 mod protocol;
+pub(crate) mod qemu;
+mod sampling;
 mod spool;
 mod task;
 
@@ -14,10 +17,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::capture::Output;
-pub(crate) use self::error::{PlaceError, ending_of};
+pub(crate) use self::error::{PlaceError, Refusal, ending_of};
 pub(crate) use self::protocol::{Event, Exit};
+pub(crate) use self::sampling::{Attached, Sampled, SamplerOptions};
 pub(crate) use self::spool::LARGEST_SPOOL;
-pub(crate) use self::task::Task;
+pub(crate) use self::task::{Handle, Task};
 use crate::experiment::Program;
 
 pub(crate) trait Place {
@@ -41,8 +45,20 @@ pub(crate) struct Staging {
     pub(crate) watch_for: Option<regex::Regex>,
     /// A shared library on the host to load into it first.
     pub(crate) preload: Option<PathBuf>,
+    /// A tracer to run it under.
+    pub(crate) wrapper: Option<Wrapper>,
     /// On the host, let its output through instead of keeping it.
     pub(crate) shown: Option<Shown>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Wrapper {
+    /// They go before the program's own.
+    pub(crate) words: Vec<String>,
+    /// A folder on the host that a container gets as [`container::WRAPPER_MOUNT_POINT`], and may write to.
+    pub(crate) folder: PathBuf,
+    /// Where in a container the libraries lie that it loads into the program.
+    pub(crate) libraries: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +69,10 @@ pub(crate) enum Shown {
 }
 
 impl Staging {
+    fn wrapped(&self, argv: Vec<String>) -> Vec<String> {
+        self.wrapper.iter().flat_map(|wrapper| wrapper.words.clone()).chain(argv).collect()
+    }
+
     /// The variables to set. `library` is [`Self::preload`] as the program sees it, and `preloaded` what its
     /// surroundings preload already.
     fn environment(

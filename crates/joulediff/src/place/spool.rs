@@ -16,6 +16,8 @@ pub(crate) struct Spool {
     file: BufWriter<File>,
     /// `None` once the limit is passed or the disk is full.
     room: Option<u64>,
+    /// What to add to its stamps, if they are another machine's.
+    pub(super) shift_ns: i64,
 }
 
 impl Spool {
@@ -23,28 +25,45 @@ impl Spool {
         Ok(Self {
             file: BufWriter::with_capacity(1 << 18, tempfile::tempfile_in(directory)?),
             room: Some(LARGEST_SPOOL),
+            shift_ns: 0,
         })
     }
 
     pub(super) fn add(&mut self, at: Timestamp, chunk: &[u8]) {
-        let parts = [&at.0.to_ne_bytes()[..], &(chunk.len() as u64).to_ne_bytes(), chunk];
-        let room = self.room.and_then(|room| room.checked_sub(chunk.len() as u64 + 16));
+        self.append(&[&at.0.to_ne_bytes()[..], &(chunk.len() as u64).to_ne_bytes(), chunk]);
+    }
+
+    /// Takes bytes as they lie in the file of another spool.
+    pub(super) fn append(&mut self, parts: &[&[u8]]) {
+        let room =
+            self.room.and_then(|room| room.checked_sub(parts.iter().map(|part| part.len() as u64).sum()));
         self.room = room.filter(|_| parts.iter().all(|part| self.file.write_all(part).is_ok()));
     }
 
-    /// Passes on each line, and says whether that was all of the output.
-    pub(crate) fn lines(mut self, mut emit: impl FnMut(Line)) -> bool {
+    pub(super) fn mark_cut(&mut self) {
+        self.room = None;
+    }
+
+    /// Its file, from the start, and whether that holds all of the output.
+    pub(super) fn into_file(mut self) -> (File, bool) {
         let is_whole = self.file.flush().is_ok() && self.room.is_some();
-        let mut reader = BufReader::new(self.file.into_parts().0);
+        let mut file = self.file.into_parts().0;
+        let is_readable = file.rewind().is_ok();
+        (file, is_whole && is_readable)
+    }
+
+    /// Passes on each line, and says whether that was all of the output.
+    pub(crate) fn lines(self, mut emit: impl FnMut(Line)) -> bool {
+        let (shift_ns, (file, is_whole)) = (self.shift_ns, self.into_file());
+        let mut reader = BufReader::new(file);
         let (mut splitter, mut header, mut chunk) = (Splitter::default(), [[0; 8]; 2], Vec::new());
-        let is_readable = reader.rewind().is_ok();
         while reader.read_exact(header.as_flattened_mut()).is_ok() {
             let [at, length] = header.map(u64::from_ne_bytes);
             chunk.clear();
             let _ = reader.by_ref().take(length).read_to_end(&mut chunk);
-            splitter.feed(Timestamp(at), &chunk, &mut emit);
+            splitter.feed(Timestamp(at.saturating_add_signed(shift_ns)), &chunk, &mut emit);
         }
         splitter.finish(&mut emit);
-        is_whole && is_readable
+        is_whole
     }
 }

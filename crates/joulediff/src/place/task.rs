@@ -10,29 +10,46 @@ use joulediff_meter::cpu::CpuClock;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::capture::Capture;
+use super::far::{Ask, FarTask};
 use super::protocol::{GO, TERMINATE};
-use super::{Event, Output};
+use super::sampling::{Attached, SamplerOptions};
+use super::{Event, Output, Refusal};
 
 pub(crate) struct Task {
-    // Fields drop in order: closing the line tells the keeper to finish, and `teardown` then waits for it.
+    // Fields drop in order: closing the line tells the keeper to finish, and `home` then waits for it.
     pub(super) line: UnixStream,
     /// Present if the task was staged to be billed.
     pub(super) clock: Option<Box<dyn CpuClock>>,
-    /// The keeper's pid on the host. All of the task's processes are below it.
-    pub(super) keeper: u32,
-    pub(super) teardown: Box<dyn Any>,
-    pub(super) capture: Capture,
+    pub(super) home: Home,
+}
+
+pub(super) enum Home {
+    Here {
+        /// The keeper's pid on the host. All of the task's processes are below it.
+        keeper: u32,
+        teardown: Box<dyn Any>,
+        capture: Capture,
+    },
+    /// An agent holds the real task. The line brings its events, on our clock.
+    Far(FarTask),
 }
 
 impl Task {
     /// Starts the program; again, if it has drained.
     pub(crate) fn start(&mut self) -> io::Result<()> {
-        self.line.write_all(&[GO])
+        self.order(GO)
     }
 
     /// Sends the program SIGTERM. Its end is reported as usual.
     pub(crate) fn terminate(&mut self) -> io::Result<()> {
-        self.line.write_all(&[TERMINATE])
+        self.order(TERMINATE)
+    }
+
+    pub(super) fn order(&mut self, order: u8) -> io::Result<()> {
+        match &self.home {
+            Home::Here { .. } => self.line.write_all(&[order]),
+            Home::Far(far) => far.tell(Ask::Order(far.id, order)),
+        }
     }
 
     /// Whether [`Self::next_event`] would return within `time`.
@@ -42,7 +59,10 @@ impl Task {
 
     /// Whether its output has matched [`super::Staging::watch_for`].
     pub(crate) fn has_matched(&self) -> bool {
-        self.capture.has_matched()
+        match &self.home {
+            Home::Here { capture, .. } => capture.has_matched(),
+            Home::Far(far) => far.ask(Ask::HasMatched),
+        }
     }
 
     /// Waits for the keeper's next word. The task's descriptor is readable when there is one.
@@ -54,29 +74,78 @@ impl Task {
         self.clock.as_mut()
     }
 
-    pub(crate) fn keeper(&self) -> u32 {
-        self.keeper
+    /// The keeper's pid, if that is on this machine.
+    pub(crate) fn keeper(&self) -> Option<u32> {
+        if let Home::Here { keeper, .. } = self.home { Some(keeper) } else { None }
+    }
+
+    /// Samples it from now on, with all that it starts.
+    pub(crate) fn sample(&self, options: SamplerOptions) -> Result<Attached, Refusal> {
+        match &self.home {
+            Home::Here { keeper, .. } => Attached::here(*keeper, options),
+            Home::Far(far) => far.sample(options),
+        }
+    }
+
+    /// The kernel's tables of TCP sockets, for the network that it is on.
+    pub(crate) fn sockets(&self) -> String {
+        let table =
+            |pid, name| std::fs::read_to_string(format!("/proc/{pid}/net/{name}")).unwrap_or_default();
+        match &self.home {
+            Home::Here { keeper, .. } => table(keeper, "tcp") + &table(keeper, "tcp6"),
+            Home::Far(far) => far.ask(Ask::Sockets),
+        }
     }
 
     /// Tells the keeper to end what is running, without waiting for that.
     pub(crate) fn abort(&self) {
         let _ = self.line.shutdown(std::net::Shutdown::Both);
+        if let Home::Far(far) = &self.home {
+            let _ = far.tell(Ask::Abort(far.id));
+        }
+    }
+
+    /// A way for another thread to end a task on this machine. The task does not end while that is held.
+    pub(crate) fn handle(&self) -> io::Result<Handle> {
+        self.line.try_clone().map(Handle)
     }
 
     /// The output so far.
     pub(crate) fn output_tail(&self) -> String {
-        self.capture.tail()
+        match &self.home {
+            Home::Here { capture, .. } => capture.tail(),
+            Home::Far(far) => far.ask(Ask::Tail),
+        }
     }
 
     /// Ends whatever still runs, and gives all that was printed.
     pub(crate) fn finish(self) -> Output {
-        drop((self.line, self.clock, self.teardown));
-        self.capture.finish()
+        drop((self.line, self.clock));
+        match self.home {
+            Home::Here { teardown, capture, .. } => {
+                drop(teardown);
+                capture.finish()
+            }
+            Home::Far(far) => far.finish(),
+        }
     }
 }
 
 impl AsFd for Task {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.line.as_fd()
+    }
+}
+
+/// Its methods are those of [`Task`].
+pub(crate) struct Handle(UnixStream);
+
+impl Handle {
+    pub(crate) fn terminate(&self) {
+        let _ = (&self.0).write_all(&[TERMINATE]);
+    }
+
+    pub(crate) fn abort(&self) {
+        let _ = self.0.shutdown(std::net::Shutdown::Both);
     }
 }

@@ -9,6 +9,7 @@ pub(crate) mod plan;
 mod sentences;
 mod tables;
 mod terminal;
+pub(crate) mod traces;
 
 use crate::analysis::model::Analysis;
 

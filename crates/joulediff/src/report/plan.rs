@@ -90,6 +90,8 @@ fn describe(program: &Program) -> String {
             })
         }
     }));
+    remarks.extend(program.ssh().map(|ssh| format!("on {}", ssh.destination)));
+    remarks.extend(program.guest().map(|guest| format!("in a virtual machine of {}", guest.name())));
     remarks.extend(program.env.iter().map(|(name, value)| format!("{name}={value}")));
     remarks.extend(program.cpus.iter().map(|cpus| format!("CPUs {cpus}")));
     let command = if program.command.is_some() { program.text() } else { "its own command".to_owned() };

@@ -7,8 +7,8 @@ use crate::analysis::IdlePower;
 use crate::analysis::model::{
     Analysis, Comparison, Function, Meter, Method, PhaseChange, Proof, Split, Variant, Verdict,
 };
-use crate::store::{Kind, Warning};
-use crate::words::{brief, count, joules, percent, signed_joules, signed_percent};
+use crate::store::{Kind, Machine, PlaceKind, Warning};
+use crate::words::{brief, count, joules, listed, percent, signed_joules, signed_percent};
 
 /// More rounds than this are not worth a number.
 const HOPELESS: usize = 10_000;
@@ -111,13 +111,45 @@ pub(super) fn alone(Variant { name, energy_j, time_s, runs, .. }: &Variant) -> S
 }
 
 /// Whether the figures are measured or estimated, and what else holds for them all.
-pub(super) fn basis(Analysis { meter, method, idle, .. }: &Analysis) -> Vec<String> {
+pub(super) fn basis(Analysis { meter, method, idle, variants, .. }: &Analysis) -> Vec<String> {
     let together =
         "The variants ran at the same time on the same CPUs, so each time includes waiting for the others.";
     source(meter, method.imported, *idle)
         .into_iter()
         .chain(method.together.then(|| together.to_owned()))
+        .chain(places(variants))
         .collect()
+}
+
+/// A sentence for each other machine that a measured program ran on.
+fn places(variants: &[Variant]) -> Vec<String> {
+    let mut users: indexmap::IndexMap<String, Vec<String>> = Default::default();
+    for (variant, place) in variants.iter().flat_map(|it| it.places.iter().map(move |place| (it, place))) {
+        let Machine { processor, cpus, kernel, .. } = &place.machine;
+        let facts = [
+            cpus.map(|cpus| count(cpus, "CPU")),
+            processor.clone(),
+            kernel.as_ref().map(|it| format!("Linux {it}")),
+        ];
+        let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let sentence = match place.kind {
+            PlaceKind::Ssh => format!(
+                "on {} ({facts}), its clock matched to within {}",
+                place.name,
+                brief(place.clock_error_s, "s")
+            ),
+            PlaceKind::Kvm => format!("in a virtual machine under KVM ({facts}), all of which is billed"),
+            PlaceKind::Emulation => {
+                format!("in an emulated virtual machine ({facts}), all of which is billed")
+            }
+        };
+        if place.role == "measured" {
+            users.entry(sentence).or_default().push(variant.name.clone());
+        }
+    }
+    let all =
+        |names: Vec<String>| if names.len() == variants.len() { "all".to_owned() } else { listed(names) };
+    users.into_iter().map(|(sentence, names)| format!("Run {sentence}: {}.", all(names))).collect()
 }
 
 /// The meter, and its idle power.

@@ -39,6 +39,7 @@ pub(super) fn render(analysis: &Analysis) -> String {
     lines.extend(
         tables::own_phases(analysis).iter().flat_map(|it| [vec![String::new()], shared_table(it)].concat()),
     );
+    lines.extend(super::traces::section(analysis));
     for table in tables::footprint(analysis) {
         lines.extend([String::new(), format!("{}:", table.caption)]);
         lines.extend(shared_table(&table));

@@ -1,17 +1,20 @@
 //! The programs of one run, each staged in its place, with the helpers up and ready.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
+use std::sync::Arc;
 
-use super::ports::{Network, Wiring, port_variable};
+use super::ports::{Network, Wiring, placeholder, port_variable};
 use super::service::{Check, Service};
 use super::{Rig, RunError};
 use crate::experiment::parameters::Values;
-use crate::experiment::{Program, Ready, Role, Site, Variant};
-use crate::place::container::InContainer;
+use crate::experiment::{Program, Ready, Role, Site, Ssh, Variant};
 use crate::place::container::compose::{Casting, Project, composed};
-use crate::place::{Output, Place, Staging, Task};
+use crate::place::container::{InContainer, Mooring};
+use crate::place::far::Link;
+use crate::place::qemu::Boot;
+use crate::place::{Output, Place, Staging, Task, Wrapper};
 use crate::store::{Slot, Stream};
 
 /// Fields drop in order, so what was started last is ended first.
@@ -24,6 +27,8 @@ pub(super) struct Cast {
     pub(super) project: Option<Rc<Project>>,
     /// What the placeholders mean to a command on the host.
     pub(super) values: Values,
+    /// To the other machines that its programs are on.
+    pub(super) links: Vec<Arc<Link>>,
 }
 
 impl Cast {
@@ -43,43 +48,68 @@ impl Cast {
 /// A program of the run, with its placeholders filled.
 struct Member<'a> {
     role: Role<'a>,
+    written: &'a Program,
     program: Program,
     staging: Staging,
 }
 
+/// What staging one member leaves for the next.
+#[derive(Default)]
+struct Staged {
+    /// On each machine, the container that owns the shared network.
+    first_containers: HashMap<Option<Ssh>, String>,
+    links: Vec<Arc<Link>>,
+}
+
 impl Rig<'_> {
+    /// `variant` is that of `slot`, or its smaller form. `wrapper` is for the measured program.
     pub(super) fn assemble(
         &mut self,
         slot: Slot,
+        variant: &Variant,
         variables: &BTreeMap<String, String>,
+        wrapper: Option<&Wrapper>,
     ) -> Result<Cast, RunError> {
-        let variant = &self.plan.variants[slot.variant];
-        let wiring =
-            Wiring::of(variant, self.images.is_composed_on_host(slot.variant), &mut self.free_ports)?;
-        let builds = || self.suite.iter().flat_map(|suite| suite.values());
-        let values = |member| {
-            self.directories().into_iter().chain(builds()).chain(wiring.values(member)).collect::<Values>()
+        let is_composed_on_host = self.images.is_composed_on_host(slot.variant);
+        let wiring = Wiring::of(variant, is_composed_on_host, &mut self.free_ports, &self.machines)?;
+        let values = |member: Option<(usize, &Program)>| {
+            let directories = member.map_or_else(|| self.directories(), |it| self.directories_for(it.1));
+            let builds = self.suite.iter().flat_map(|suite| suite.values());
+            let hosts = self.hosts(variant, member.map(|it| it.1));
+            directories
+                .into_iter()
+                .chain(builds)
+                .chain(hosts)
+                .chain(wiring.values(member.map(|it| it.0)))
+                .collect::<Values>()
         };
         let on_host = values(None);
-        let member = |(index, (role, program)): (usize, (_, &Program))| {
-            let values = values(Some(index));
-            let mut staging = self.staging(slot, variant, role, program, variables);
+        let member = |(index, (role, written))| {
+            let values = values(Some((index, written)));
+            let mut staging = self.staging(slot, variant, role, written, variables);
             staging.variables.extend(port_variable(&values));
+            if let Some(wrapper) = wrapper {
+                // A traced run is aligned by its output, even if nothing else asked for that.
+                staging.spool_in = Some(self.scratch.path().to_owned());
+                staging.wrapper = (role == Role::Measured).then(|| wrapper.clone());
+            }
             // A readiness command runs on the host, whatever it asks about.
-            let ready = program.filled(&on_host).ready;
-            Member { role, program: Program { ready, ..program.filled(&values) }, staging }
+            let ready = written.filled(&on_host).ready;
+            Member {
+                role,
+                written,
+                program: Program { ready, ..self.machines.with_image_id(written).filled(&values) },
+                staging,
+            }
         };
         let members: Vec<Member> = variant.members().enumerate().map(member).collect();
         let project = self.compose_up(slot.variant, &members, &wiring)?;
 
-        let (mut services, mut first_container) = (Vec::new(), None);
+        let (mut services, mut staged) = (Vec::new(), Staged::default());
         for (index, member) in members.iter().enumerate() {
             let task = match (&member.program.site, &project) {
                 (Site::Compose(_), Some(project)) => project.stage(&member.program, &member.staging)?,
-                (Site::Container(_), _) => {
-                    self.stage_container(variant, member, index, &wiring, &mut first_container)?
-                }
-                _ => self.host.stage(&member.program, &member.staging)?,
+                _ => self.stage(variant, member, index, &wiring, &mut staged)?,
             };
             if index + 1 == members.len() {
                 return Ok(Cast {
@@ -88,6 +118,7 @@ impl Rig<'_> {
                     has_load: variant.load.is_some(),
                     project,
                     values: on_host,
+                    links: staged.links,
                 });
             }
             let mut service = self.service(member, task, index, &wiring, project.as_ref());
@@ -120,10 +151,13 @@ impl Rig<'_> {
             && [&variant.amount, &variant.score].into_iter().flatten().any(|figure| figure.is_printed());
         let watch_for = program.ready.as_ref().and_then(|ready| Some(ready.log.as_ref()?.0.clone()));
         let mut variables = variables.clone();
-        // The host's directories are not there in a container.
-        variables.retain(|name, _| {
-            program.site.is_host() || !["JOULEDIFF_SCRATCH", "JOULEDIFF_CACHE"].contains(&name.as_str())
-        });
+        for (name, path) in self.directories_for(program) {
+            let name = format!("JOULEDIFF_{}", name.to_uppercase());
+            // The host's directories are not there in a container or an image.
+            let is_there =
+                program.site.is_host() && program.guest().is_none_or(|guest| guest.image.is_none());
+            _ = if is_there { variables.insert(name, path) } else { variables.remove(&name) };
+        }
         Staging {
             variables,
             billed: role == Role::Measured,
@@ -132,6 +166,7 @@ impl Rig<'_> {
                 .then(|| self.scratch.path().to_owned()),
             watch_for,
             shown: None,
+            wrapper: None,
             preload: self.preload(slot.purpose).filter(|_| role == Role::Measured),
         }
     }
@@ -155,40 +190,72 @@ impl Rig<'_> {
         Ok(Some(Rc::new(compose.up(source, &casting)?)))
     }
 
-    /// The first container on the shared network owns it, and so publishes the ports of all.
-    fn stage_container(
-        &self,
+    /// The first container on a machine's shared network owns it, and so publishes the ports of all.
+    fn stage(
+        &mut self,
         variant: &Variant,
         member: &Member,
         index: usize,
         wiring: &Wiring,
-        first: &mut Option<String>,
+        staged: &mut Staged,
     ) -> Result<Task, RunError> {
-        let Site::Container(container) = &member.program.site else {
-            unreachable!("only containers are staged here")
-        };
-        let (network, owns_it) = match (&wiring.networks[index], &first) {
+        let Member { program, staging, .. } = member;
+        let machine = program.ssh().cloned();
+        let (network, owns_it) = match (&wiring.networks[index], staged.first_containers.get(&machine)) {
             (Network::Shared, None) => (None, true),
             (Network::Shared, Some(first)) => (Some(format!("container:{first}")), false),
             (Network::Host, _) => (Some("host".to_owned()), true),
             (Network::Other(name), _) => (Some(name.clone()), true),
         };
         let is_local = owns_it && !matches!(wiring.networks[index], Network::Other(_));
-        let (containers, image) = self.images.container(&container.image);
-        let place = InContainer {
-            containers,
-            container,
-            image,
+        let neighbours =
+            variant.helpers.iter().filter(|helper| is_local && helper.program.ssh() == program.ssh());
+        let mooring = Mooring {
             network,
             publish: if owns_it { wiring.to_publish(index) } else { Vec::new() },
-            aliases: variant.helpers.iter().filter(|_| is_local).map(|helper| helper.name.clone()).collect(),
-            name: OnceCell::new(),
+            aliases: neighbours.map(|helper| helper.name.clone()).collect(),
         };
-        let task = place.stage(&member.program, &member.staging)?;
-        if place.network.is_none() {
-            *first = place.name.into_inner();
-        }
+        let (task, container) =
+            match (self.machines.remote(program.ssh()), member.written.guest(), &program.site) {
+                (Some(remote), _, _) => {
+                    staged.links.push(remote.link());
+                    remote.stage(program, staging, &mooring)?
+                }
+                (None, Some(guest), _) => {
+                    let boot = Boot {
+                        cpus: program.cpus.as_ref(),
+                        publish: &mooring.publish,
+                        spare_port: self.free_ports.take(|_| true)?,
+                    };
+                    (self.machines.qemu(guest).stage(program, staging, &boot)?, None)
+                }
+                (None, None, Site::Container(container)) => {
+                    let (containers, image) = self.images.container(&container.image);
+                    let place = InContainer {
+                        containers,
+                        container,
+                        image,
+                        mooring: &mooring,
+                        name: OnceCell::new(),
+                    };
+                    (place.stage(program, staging)?, place.name.into_inner())
+                }
+                (None, None, _) => (self.host.stage(program, staging)?, None),
+            };
+        staged
+            .first_containers
+            .extend(container.filter(|_| mooring.network.is_none()).map(|name| (machine, name)));
         Ok(task)
+    }
+
+    /// `{host}` and `{host.NAME}`, for `viewer` or else for a command on the host.
+    fn hosts(&self, variant: &Variant, viewer: Option<&Program>) -> Values {
+        let services = variant.members().filter(|(role, _)| self.plan.names_hosts && *role != Role::Load);
+        services
+            .map(|(role, owner)| {
+                (placeholder(role).replacen("port", "host", 1), self.machines.address(viewer, owner))
+            })
+            .collect()
     }
 
     fn service(
@@ -204,6 +271,7 @@ impl Rig<'_> {
         let mut checks: Vec<Check> =
             log.map(|pattern| Check::Log(pattern.0.as_str().to_owned())).into_iter().collect();
         checks.extend(http.zip(port).map(|(path, port)| Check::Http {
+            host: self.machines.address(None, member.written),
             port: port.outside,
             path,
             last_status: None,

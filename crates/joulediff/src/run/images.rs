@@ -29,7 +29,7 @@ struct Composed {
 }
 
 impl Images {
-    /// Checks the tools that `plan` needs, and clears up after an earlier joulediff that was killed.
+    /// Checks the tools that `plan` needs.
     pub(crate) fn connect(
         plan: &Plan,
         host: &Host,
@@ -39,14 +39,7 @@ impl Images {
         if !plan.uses_containers() {
             return Ok(Self::default());
         }
-        let engine = Rc::new(Engine::connect(plan.engine, interrupt)?);
-        engine.remove_abandoned();
-        let containers = Rc::new(Containers {
-            engine,
-            directory: host.directory.clone(),
-            scratch: scratch.to_owned(),
-            sysfs: host.sysfs.clone(),
-        });
+        let containers = Rc::new(Containers::connect(plan.engine, host, scratch, interrupt)?);
         let uses_compose = plan.variants.iter().any(|variant| matches!(variant.work.site, Site::Compose(_)));
         Ok(Self {
             compose: uses_compose.then(|| Compose::find(&containers)).transpose()?,
@@ -99,7 +92,16 @@ impl Rig<'_> {
                     | ImageSource::Built { dockerfile: reference, .. }),
                 ) = program.site.image()
                 {
-                    record(role.to_string(), reference, &self.image(source, announce)?);
+                    let image = match program.ssh().zip(self.machines.remote(program.ssh())) {
+                        Some((ssh, remote)) => {
+                            announce(format!("finding {reference} on {}", remote.name()));
+                            let image = remote.image(reference)?;
+                            self.machines.note_image(ssh, reference, &image.id);
+                            image
+                        }
+                        None => self.image(source, announce)?,
+                    };
+                    record(role.to_string(), reference, &image);
                 }
             }
             if matches!(variant.work.site, Site::Compose(_)) {

@@ -1,13 +1,13 @@
 //! Carrying out a plan: set-up, warm-up, rounds until the answer is known, rounds under the sampler, rounds of
-//! proof, clean-up.
+//! proof, traces, clean-up.
 //!
 //! The schedule follows from the seed, and the result says which of its runs are done. So resuming is just
 //! running again.
 //!
 //! | Level | Module |
 //! |---|---|
-//! | which rounds | this one, `proof`, `ledger` |
-//! | one round | `round`; before and after all of them, `preparation` and `images` |
+//! | which rounds | this one, `proof`, `tracing`, `ledger` |
+//! | one round | `round`; before and after all of them, `preparation`, `images` and `machines` |
 //! | one window | `rig`, `window`, `metering`, `steady`; outside any experiment, `single` |
 //! | one run | `cast`, `ports`, `service`, `lane`; afterwards `record` and `transcript` |
 
@@ -17,6 +17,7 @@ mod hooks;
 mod images;
 mod lane;
 mod ledger;
+mod machines;
 mod metering;
 mod ports;
 mod preparation;
@@ -27,25 +28,24 @@ mod round;
 mod service;
 mod single;
 mod steady;
+mod tracing;
 mod transcript;
 mod trouble;
 mod window;
 
 use std::time::{Duration, Instant};
 
-use joulediff_profile::SamplerError;
-use miette::Diagnostic;
-
 pub(crate) use self::error::RunError;
 use self::images::Images;
 use self::ledger::Ledger;
-pub(crate) use self::metering::{APPORTIONED, Metering, Usage, Wanted, Wishes};
+pub(crate) use self::machines::Machines;
+pub(crate) use self::metering::{APPORTIONED, Metering, Usage, Wanted, Whereabouts, Wishes};
 pub(crate) use self::rig::Rig;
 pub(crate) use self::single::{Single, Target, Total, watch};
 pub(crate) use self::trouble::Trouble;
 use crate::analysis::{IdlePower, Question, analyse};
 use crate::experiment::Plan;
-use crate::place::Task;
+use crate::place::{Refusal, Task};
 use crate::store::{Purpose, Slot, Store, Warning};
 
 /// Warnings about how the last invocation ended, which the next one makes anew.
@@ -113,13 +113,15 @@ impl Runner<'_> {
                         SAMPLING_REFUSED,
                         format!("The difference could not be explained, because {refused}."),
                     );
-                    self.store
-                        .warn(&Warning { help: refused.help().map(|fix| fix.to_string()), ..warning })?;
+                    self.store.warn(&warning.with_help(refused.help))?;
                 }
             }
         }
         if let Some(prove) = &self.plan.effort.prove {
             self.prove(prove, rounds)?;
+        }
+        if let Some(tracing) = &self.plan.effort.trace {
+            self.trace(tracing)?;
         }
         Ok(self.store.withdraw(UNFINISHED)?)
     }
@@ -176,7 +178,7 @@ impl Runner<'_> {
         &mut self,
         done_before: u32,
         (min, max): (u32, u32),
-    ) -> Result<Result<u32, SamplerError>, RunError> {
+    ) -> Result<Result<u32, Refusal>, RunError> {
         for round in 0..max {
             let (windows, is_begun) = self.windows_to_do(self.every_variant(Purpose::Explain, round));
             if windows.is_empty() {

@@ -3,13 +3,15 @@
 //! A run's containers share one network, so that each reaches the others at 127.0.0.1. Their ports are also
 //! published on the host's loopback address. A container that may need a program on the host joins the host's
 //! network instead. So `127.0.0.1:{port}` is right everywhere, though the number may differ.
+//!
+//! All this holds on each machine by itself. A guest is like a container on a network of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, TcpListener};
 
-use super::RunError;
+use super::{Machines, RunError};
 use crate::experiment::parameters::{Values, is_port, placeholders};
-use crate::experiment::{Role, Site, Variant};
+use crate::experiment::{Role, Site, Ssh, Variant};
 use crate::place::container::Port;
 
 /// Below the range from which Linux gives out ports by itself, so that no connection takes one meanwhile.
@@ -34,12 +36,13 @@ impl FreePorts {
         Self { next: (random % CANDIDATES.len() as u64) as u16 }
     }
 
-    fn take(&mut self) -> Result<u16, RunError> {
+    /// One that is free here, and that `suits`.
+    pub(super) fn take(&mut self, suits: impl Fn(u16) -> bool) -> Result<u16, RunError> {
         let mut candidates = CANDIDATES.map(|_| {
             self.next = (self.next + 1) % CANDIDATES.len() as u16;
             CANDIDATES.start + self.next
         });
-        candidates.find(|&port| is_free(port)).ok_or(RunError::PortTaken(CANDIDATES.start))
+        candidates.find(|&port| is_free(port) && suits(port)).ok_or(RunError::PortTaken(CANDIDATES.start))
     }
 }
 
@@ -52,6 +55,8 @@ fn is_free(port: u16) -> bool {
 /// Members are counted as in [`Variant::members`].
 pub(super) struct Wiring {
     pub(super) networks: Vec<Network>,
+    /// `None` is this one.
+    machines: Vec<Option<Ssh>>,
     /// By placeholder: the member that listens, and where.
     ports: BTreeMap<String, (usize, Port)>,
 }
@@ -62,14 +67,18 @@ impl Wiring {
         variant: &Variant,
         composed_on_host: bool,
         free: &mut FreePorts,
+        reached: &Machines,
     ) -> Result<Self, RunError> {
         let members: Vec<_> = variant.members().collect();
         let measured = variant.helpers.len();
         let mut networks: Vec<Network> = Vec::new();
+        let machines: Vec<Option<Ssh>> = members.iter().map(|(_, program)| program.ssh().cloned()).collect();
         for (_, program) in &members {
-            let follows_containers = networks.iter().all(|it| *it == Network::Shared)
-                && !matches!(variant.work.site, Site::Compose(_));
+            let mut earlier = networks.iter().zip(&machines).filter(|it| it.1.as_ref() == program.ssh());
+            let follows_containers =
+                earlier.all(|it| *it.0 == Network::Shared) && !matches!(variant.work.site, Site::Compose(_));
             networks.push(match &program.site {
+                _ if program.guest().is_some() => Network::Other(format!("guest {}", networks.len())),
                 Site::Compose(_) if !composed_on_host => Network::Shared,
                 Site::Container(container) => match container.network.as_deref() {
                     None if follows_containers => Network::Shared,
@@ -96,27 +105,32 @@ impl Wiring {
         for name in names {
             let named = members[..=measured].iter().position(|(role, _)| placeholder(*role) == name);
             let (owner, fixed) = (named.unwrap_or(measured), named.and_then(|owner| members[owner].1.port));
+            let remote = reached.remote(machines[owner].as_ref());
             let outside = match fixed.filter(|_| networks[owner] == Network::Host) {
                 // Otherwise we would measure an idle service while the load drives someone else's.
-                Some(port) if !is_free(port) => return Err(RunError::PortTaken(port)),
+                Some(port) if !remote.map_or_else(|| is_free(port), |it| it.is_free(port)) => {
+                    return Err(RunError::PortTaken(port));
+                }
                 Some(port) => port,
-                None => free.take()?,
+                None => free.take(|port| remote.is_none_or(|it| it.is_free(port)))?,
             };
             ports.insert(name, (owner, Port { inside: fixed.unwrap_or(outside), outside }));
         }
-        Ok(Self { networks, ports })
+        Ok(Self { networks, machines, ports })
     }
 
     /// The placeholders' values for a member, or for a command on the host.
     pub(super) fn values(&self, member: Option<usize>) -> Values {
         let number = |&(owner, port): &(usize, Port)| {
-            let is_beside = |member: usize| {
-                member == owner
-                    || (self.networks[member] == Network::Shared && self.networks[owner] == Network::Shared)
-            };
+            let is_beside = |member: usize| member == owner || self.share_network(member, owner);
             if member.is_some_and(is_beside) { port.inside } else { port.outside }
         };
         self.ports.iter().map(|(name, port)| (name.clone(), number(port).to_string())).collect()
+    }
+
+    fn share_network(&self, a: usize, b: usize) -> bool {
+        [a, b].iter().all(|&member| self.networks[member] == Network::Shared)
+            && self.machines[a] == self.machines[b]
     }
 
     pub(super) fn port_of(&self, role: Role) -> Option<Port> {
@@ -127,7 +141,7 @@ impl Wiring {
     pub(super) fn to_publish(&self, member: usize) -> Vec<Port> {
         let is_on_it = |owner: usize| match &self.networks[member] {
             Network::Host => false,
-            Network::Shared => self.networks[owner] == Network::Shared,
+            Network::Shared => self.share_network(member, owner),
             Network::Other(name) => owner == member && name != "none",
         };
         self.ports.values().filter(|(owner, _)| is_on_it(*owner)).map(|(_, port)| *port).collect()
@@ -136,7 +150,11 @@ impl Wiring {
     /// Whether a later member will come to `member`'s port from another network.
     pub(super) fn is_reached_from_outside(&self, member: usize) -> bool {
         let own = &self.networks[member];
-        *own != Network::Host && self.networks[member + 1..].iter().any(|other| other != own)
+        let is_outside = |other: usize| {
+            self.machines[other] != self.machines[member]
+                || *own != Network::Host && self.networks[other] != *own
+        };
+        (member + 1..self.networks.len()).any(is_outside)
     }
 }
 
@@ -145,7 +163,7 @@ pub(super) fn port_variable(values: &Values) -> Option<(String, String)> {
     values.get("port").map(|port| ("JOULEDIFF_PORT".to_owned(), port.clone()))
 }
 
-fn placeholder(role: Role) -> String {
+pub(super) fn placeholder(role: Role) -> String {
     match role {
         Role::Helper(name) => format!("port.{name}"),
         Role::Measured | Role::Load => "port".to_owned(),
@@ -174,7 +192,7 @@ mod tests {
             load: Some(program(load, None)),
             ..Variant::default()
         };
-        Wiring::of(&variant, false, &mut FreePorts::starting_at(7)).unwrap()
+        Wiring::of(&variant, false, &mut FreePorts::starting_at(7), &Machines::default()).unwrap()
     }
 
     #[test]

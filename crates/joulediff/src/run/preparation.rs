@@ -10,6 +10,8 @@ use crate::experiment::{CpuList, Hooks, Plan, Program, Variant};
 use crate::place::{Place, Staging, Task};
 use crate::store::{Purpose, Status};
 
+const SPIN: &str = "while :; do :; done";
+
 impl Runner<'_> {
     /// Sets up and warms up, unless that is done.
     pub(super) fn get_ready(&mut self) -> Result<(), RunError> {
@@ -23,6 +25,7 @@ impl Runner<'_> {
                 self.rig.hook("set-up", setup, &self.rig.variables(index, None), &self.rig.directories())?;
         }
         self.rig.prepare_images(self.store, &mut |doing| (self.show)(&step(doing)))?;
+        self.rig.prepare_machines(self.store, &mut |doing| (self.show)(&step(doing)))?;
 
         self.measure_idle()?;
 
@@ -31,6 +34,7 @@ impl Runner<'_> {
             for slots in self.windows(self.every_variant(Purpose::Verdict, round)) {
                 let doing = self.doing(&format!("warm-up {} of {warmups}", round + 1), &slots);
                 (self.show)(&Progress { may_be_long: false, ..step(doing) });
+                self.rig.machines.mend()?;
                 let Made { runs, afterwards } =
                     self.rig.make(&slots, true)?.expect("warm-ups are not sampled");
                 let mut failed = runs
@@ -62,11 +66,11 @@ impl Runner<'_> {
         Ok(suite.before_iteration()?.iter().try_for_each(|warning| self.store.warn(warning))?)
     }
 
-    /// Keeps every CPU busy during `wait`. Our own threads cannot reach those that the work has to itself, so these get
-    /// loops that are staged as it is.
+    /// Keeps every CPU busy during `wait`. Our own threads cannot reach those that the work has to itself, nor another
+    /// machine's, so these get loops that are staged as it is.
     fn heated<T>(&self, wait: impl FnOnce() -> T) -> Result<T, RunError> {
         let cpus = self.plan.pinned_cpus().filter(|_| self.rig.host.partition.is_some());
-        let program = Program { cpus: cpus.clone(), ..Program::in_shell("while :; do :; done") };
+        let program = Program { cpus: cpus.clone(), ..Program::in_shell(SPIN) };
         let start = |_| {
             let mut task = self.rig.host.stage(&program, &Staging { billed: true, ..Staging::default() })?;
             task.start().map_err(|_| self.rig.failure("a loop to warm the CPUs", &Trouble::Lost, ""))?;
@@ -74,6 +78,17 @@ impl Runner<'_> {
         };
         let _loops =
             cpus.iter().flat_map(CpuList::iter).map(start).collect::<Result<Vec<Task>, RunError>>()?;
+        let mut far_loops = Vec::new();
+        for remote in
+            self.plan.measured_machines().into_iter().filter_map(|ssh| self.rig.machines.remote(ssh))
+        {
+            for _ in 0..remote.facts().cpus.count() {
+                far_loops.push(
+                    remote.stage(&Program::in_shell(SPIN), &Staging::default(), &Default::default())?.0,
+                );
+            }
+        }
+        far_loops.iter_mut().for_each(|task| _ = task.start());
         Ok(heat(wait))
     }
 
@@ -85,6 +100,7 @@ impl Runner<'_> {
             (self.rig.metering.is_sensor() && time != Some(Duration::ZERO))
                 .then(|| "measuring idle power".to_owned()),
         );
+        self.rig.machines.mend()?;
         let mut idle =
             self.rig.metering.measure_idle(time, variants[0].work.cpus.as_ref(), self.rig.interrupt)?;
         // Variants on different numbers of cores have no one idle power on the channel of their own cores.

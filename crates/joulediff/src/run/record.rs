@@ -12,9 +12,7 @@ use super::{Rig, RunError};
 use crate::bench::Harvest;
 use crate::experiment::Variant;
 use crate::place::{LARGEST_SPOOL, Output};
-use crate::store::{
-    Frame, Module, ModuleKind, Profile, Purpose, Reading, Run, Series, Slot, Stack, Status, Stream, Warning,
-};
+use crate::store::{Profile, Purpose, Reading, Run, Series, Slot, Status, Stream, Warning};
 
 /// Below this, starting the process is much of what is measured.
 const SHORTEST_COMMAND: Duration = Duration::from_millis(5);
@@ -45,13 +43,15 @@ impl Rig<'_> {
         &self,
         slot: Slot,
         mut lane: Lane,
-        profile: Option<joulediff_profile::Profile>,
+        profile: Option<Profile>,
         circumstances: &Circumstances,
     ) -> Finished {
         lane.review();
         let mut cpu = lane.cpu_series();
         let clock = lane.cast.billed().clock().map(|clock| clock.name());
+        let links = lane.cast.links.clone();
         let (mut seen, (mut driver, mut services)) = (lane.seen, lane.cast.finish());
+        let lost = links.iter().find(|link| link.is_lost()).map(|link| cut_off(&link.name));
         let variant = &self.plan.variants[slot.variant];
         let harvest = self.harvest(slot, &mut seen, &mut driver, &mut cpu);
         let (transcript, [work, score]) =
@@ -73,6 +73,7 @@ impl Rig<'_> {
         // A fault may quote a meter's program.
         readings.iter_mut().flat_map(|it| &mut it.fault).for_each(|fault| *fault = self.secrets.hide(fault));
         let problem = match &seen.trouble {
+            _ if lost.is_some() => lost,
             Some((_, trouble)) if !circumstances.suspended => {
                 Some(self.failed(trouble, culprit, &output_tail))
             }
@@ -105,7 +106,7 @@ impl Rig<'_> {
                 readings,
                 conditions: self.metering.conditions_from(seen.start),
                 output_tail,
-                profile: profile.map(|profile| stored_profile(profile, seen.start, seen.end)),
+                profile: profile.map(|profile| within(profile, seen.start, seen.end)),
                 lines: transcript.lines,
                 work: harvest.as_ref().map(Harvest::calls).or(work),
                 score,
@@ -274,39 +275,19 @@ impl Rig<'_> {
     }
 }
 
-fn stored_profile(profile: joulediff_profile::Profile, start: Timestamp, end: Timestamp) -> Profile {
-    use joulediff_profile::ModuleKind as Sampled;
-    let within = profile.samples.iter().filter(|sample| (start.0..=end.0).contains(&sample.time_ns));
-    let mut samples: Vec<(i64, u32)> =
-        within.map(|sample| ((sample.time_ns - start.0) as i64, sample.stack)).collect();
-    samples.sort_unstable();
-    let module = |module: joulediff_profile::Module| Module {
-        kind: match module.kind {
-            Sampled::Program => ModuleKind::Program,
-            Sampled::Library => ModuleKind::Library,
-            Sampled::Kernel => ModuleKind::Kernel,
-            Sampled::Jit => ModuleKind::Jit,
-            _ => ModuleKind::Unknown,
-        },
-        library: module.library,
-        path: module.path,
-        build_id: module.build_id,
-    };
-    Profile {
-        period: profile.period,
-        includes_kernel: profile.includes_kernel,
-        lost: profile.lost,
-        samples,
-        stacks: profile
-            .stacks
-            .into_iter()
-            .map(|stack| Stack { frames: stack.frames, subject: stack.subject })
-            .collect(),
-        frames: profile
-            .frames
-            .into_iter()
-            .map(|it| Frame { module: it.module, name: it.name, address: it.address })
-            .collect(),
-        modules: profile.modules.into_iter().map(module).collect(),
+/// It explains whatever else went wrong.
+fn cut_off(machine: &str) -> Problem {
+    Problem {
+        status: Status::Void,
+        detail: format!("lost its connection to `{machine}`"),
+        help: "check the network, or raise --link-timeout, and continue with --resume".to_owned(),
     }
+}
+
+/// Those of its samples that fell in the window, with their times counted from its start.
+fn within(mut profile: Profile, start: Timestamp, end: Timestamp) -> Profile {
+    profile.samples.retain(|sample| (start.0 as i64..=end.0 as i64).contains(&sample.0));
+    profile.samples.iter_mut().for_each(|sample| sample.0 -= start.0 as i64);
+    profile.samples.sort_unstable();
+    profile
 }

@@ -4,18 +4,16 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use joulediff_profile::{Options, Profile, Sampler, SamplerError};
-
 use super::lane::{Lane, Limits, Who};
 use super::ports::{FreePorts, port_variable};
 use super::record::{Circumstances, Finished};
-use super::{Images, Metering, RunError, steady, window};
+use super::{Images, Machines, Metering, RunError, steady, window};
 use crate::bench::Suite;
 use crate::experiment::parameters::Values;
-use crate::experiment::{CpuList, Plan, Variant};
+use crate::experiment::{Plan, Variant};
 use crate::interrupt::{Interrupt, Interrupted};
-use crate::place::Task;
 use crate::place::host::{Host, Scratch};
+use crate::place::{Attached, Refusal, Sampled, SamplerOptions, Task};
 use crate::secrets::Secrets;
 use crate::store::{Purpose, Slot, Warning};
 
@@ -34,6 +32,7 @@ pub(crate) struct Rig<'a> {
     pub(crate) metering: Metering,
     pub(crate) secrets: Secrets,
     pub(crate) images: Images,
+    pub(super) machines: Machines,
     pub(super) host: Host,
     pub(super) scratch: Scratch,
     pub(super) interrupt: &'static Interrupt,
@@ -56,6 +55,7 @@ impl<'a> Rig<'a> {
         plan: &'a Plan,
         metering: Metering,
         host: Host,
+        machines: Machines,
         random: u64,
         interrupt: &'static Interrupt,
     ) -> Result<Self, RunError> {
@@ -68,6 +68,7 @@ impl<'a> Rig<'a> {
             metering,
             secrets: plan.secrets(),
             images,
+            machines,
             host,
             scratch,
             interrupt,
@@ -82,7 +83,7 @@ impl<'a> Rig<'a> {
         &mut self,
         slots: &[Slot],
         is_warmup: bool,
-    ) -> Result<Result<Made, SamplerError>, RunError> {
+    ) -> Result<Result<Made, Refusal>, RunError> {
         let (plan, directories) = (self.plan, self.directories());
         let variables: Vec<_> = slots
             .iter()
@@ -97,7 +98,10 @@ impl<'a> Rig<'a> {
         }
         let mut lanes = Vec::new();
         for (slot, (variant, variables)) in slots.iter().zip(members()) {
-            lanes.push(Lane::new(self.assemble(*slot, variables)?, self.limits(variant, is_sampled)));
+            lanes.push(Lane::new(
+                self.assemble(*slot, variant, variables, None)?,
+                self.limits(variant, is_sampled),
+            ));
         }
         // Before a service starts, so that all its threads inherit the sampler and all its libraries are seen.
         let attach =
@@ -121,12 +125,14 @@ impl<'a> Rig<'a> {
         let started = SystemTime::now();
         let suspended = window::observe(&mut lanes, &mut self.metering, plan.interval(), self.interrupt)?;
 
-        let profiles: Vec<_> = samplers.into_iter().map(|sampler| sampler.map(Sampler::finish)).collect();
-        let is_shallow = |it: &Profile| it.cut_short as f64 > MANY_CUT_SHORT * it.samples.len() as f64;
+        let profiles: Vec<_> = samplers.into_iter().map(|sampler| sampler.map(Attached::finish)).collect();
+        let is_shallow =
+            |it: &Sampled| it.cut_short as f64 > MANY_CUT_SHORT * it.profile.samples.len() as f64;
         let needs_deep_stacks = !self.deep_stacks && profiles.iter().flatten().any(is_shallow);
-        let circumstances = Circumstances { started, suspended, cpus: plan.idle_cpus(&CpuList::allowed()) };
-        let finish = |((slot, lane), profile): ((&Slot, Lane), Option<Profile>)| {
-            self.record(*slot, lane, profile, &circumstances)
+        let circumstances =
+            Circumstances { started, suspended, cpus: plan.idle_cpus(&self.machines.measured_cpus(plan)) };
+        let finish = |((slot, lane), sampled): ((&Slot, Lane), Option<Sampled>)| {
+            self.record(*slot, lane, sampled.map(|it| it.profile), &circumstances)
         };
         let runs = slots.iter().zip(lanes).zip(profiles).map(finish).collect();
         let conclude = |(variant, variables): (&Variant, _)| {
@@ -146,7 +152,7 @@ impl<'a> Rig<'a> {
     }
 
     /// Gets a service ready and populated, unless its start-up is to be measured.
-    fn bring_up(
+    pub(super) fn bring_up(
         &self,
         lane: &mut Lane,
         variant: &Variant,
@@ -164,26 +170,23 @@ impl<'a> Rig<'a> {
         self.hook("populate", variant.hooks.populate.as_ref(), &variables, &lane.cast.values)
     }
 
-    fn sampler(&self, task: &Task, concurrent: usize) -> Result<Sampler, SamplerError> {
-        let mut options = Options::default();
-        (options.rate, options.concurrent) = (self.plan.effort.explain.unwrap_or_default().rate, concurrent);
-        if self.deep_stacks {
-            options.stack_bytes = DEEP_STACK_BYTES;
-        }
-        Sampler::attach(&[task.keeper()], &options)
+    fn sampler(&self, task: &Task, concurrent: usize) -> Result<Attached, Refusal> {
+        let rate = self.plan.effort.explain.unwrap_or_default().rate;
+        task.sample(SamplerOptions {
+            rate,
+            concurrent,
+            stack_bytes: self.deep_stacks.then_some(DEEP_STACK_BYTES),
+        })
     }
 
     /// `{scratch}` lasts for this invocation. `{cache}` lasts from one to the next, and whoever uses it makes it.
     pub(super) fn directories(&self) -> Values {
-        let set = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        let invokers = self.host.user.as_ref().and_then(|user| Some(user.account.as_ref()?.1.clone()));
-        let caches = set("XDG_CACHE_HOME")
-            .or_else(|| Some(invokers.or(set("HOME"))?.join(".cache")))
-            .unwrap_or_else(|| self.scratch.path().to_owned());
-        let paths = [
-            ("scratch", self.scratch.path().to_owned()),
-            ("cache", caches.join("joulediff").join(&self.plan.name)),
-        ];
+        let scratch = self.scratch.path().to_owned();
+        self.directories_in([scratch.clone(), self.host.caches().unwrap_or(scratch)])
+    }
+
+    pub(super) fn directories_in(&self, [scratch, caches]: [PathBuf; 2]) -> Values {
+        let paths = [("scratch", scratch), ("cache", caches.join("joulediff").join(&self.plan.name))];
         paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned())).into()
     }
 
@@ -197,7 +200,7 @@ impl<'a> Rig<'a> {
         all.map(|(name, value)| (format!("JOULEDIFF_{}", name.to_uppercase()), value)).collect()
     }
 
-    fn limits(&self, variant: &Variant, is_sampled: bool) -> Limits {
+    pub(super) fn limits(&self, variant: &Variant, is_sampled: bool) -> Limits {
         let (protocol, hooks) = (&self.plan.protocol, &variant.hooks);
         // Work that needs a fresh state cannot simply be done twice.
         let has_state = variant.load.is_some()

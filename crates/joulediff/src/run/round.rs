@@ -1,10 +1,9 @@
 //! One round: its order, its windows, and committing each as it ends.
 
-use joulediff_profile::SamplerError;
-
 use super::rig::Made;
 use super::{Progress, RunError, Runner};
 use crate::experiment::schedule;
+use crate::place::{PlaceError, Refusal};
 use crate::store::{Purpose, Slot, Status};
 
 /// How often a run is tried that was spoilt by something other than its own command.
@@ -39,7 +38,7 @@ impl Runner<'_> {
         windows: &[Vec<Slot>],
         label: &str,
         rounds: (u32, u32),
-    ) -> Result<Result<(), SamplerError>, RunError> {
+    ) -> Result<Result<(), Refusal>, RunError> {
         let size = windows.iter().map(Vec::len).sum::<usize>().max(self.plan.variants.len());
         for (index, slots) in windows.iter().enumerate() {
             let later_rounds = rounds.1.saturating_sub(rounds.0 + 1) as usize;
@@ -48,9 +47,18 @@ impl Runner<'_> {
             let doing = self.doing(label, slots);
             (self.show)(&Progress { doing, rounds, time_left, may_be_long: false });
             for attempt in 1..=ATTEMPTS {
-                let made = match self.rig.make(slots, false)? {
-                    Ok(made) => made,
-                    Err(refused) => return Ok(Err(refused)),
+                self.rig.machines.mend()?;
+                let made = match self.rig.make(slots, false) {
+                    Ok(Ok(made)) => made,
+                    Ok(Err(refused)) => return Ok(Err(refused)),
+                    // Whatever failed before the window may have failed for that.
+                    Err(RunError::Failed { .. } | RunError::Place(PlaceError::LinkLost(_)))
+                        if attempt < ATTEMPTS
+                            && self.rig.machines.links().iter().any(|link| link.is_lost()) =>
+                    {
+                        continue;
+                    }
+                    Err(error) => return Err(error),
                 };
                 if self.save(made, attempt == ATTEMPTS)? {
                     break;
@@ -73,7 +81,8 @@ impl Runner<'_> {
             warnings.extend(one.warnings);
             errors.extend(one.error);
         }
-        let is_spoilt = runs.iter().any(|run| matches!(run.status, Status::Suspended | Status::Invalid));
+        let is_spoilt =
+            runs.iter().any(|run| matches!(run.status, Status::Suspended | Status::Invalid | Status::Void));
         let stops =
             if is_spoilt { is_last_attempt } else { !errors.is_empty() && !self.plan.effort.keep_going };
         if is_spoilt || stops {

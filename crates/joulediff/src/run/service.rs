@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpStream};
+use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::Duration;
@@ -31,6 +31,7 @@ pub(super) enum Check {
     },
     Log(String),
     Http {
+        host: String,
         port: u16,
         path: String,
         last_status: Option<u16>,
@@ -129,12 +130,12 @@ impl Service {
 impl Check {
     fn passes(&mut self, task: &Task) -> Result<bool, Trouble> {
         Ok(match self {
-            Self::Listening { port, beyond_loopback } => listeners_beside(task)
+            Self::Listening { port, beyond_loopback } => listeners(&task.sockets())
                 .iter()
                 .any(|it| it.port == *port && !(*beyond_loopback && it.is_loopback)),
             Self::Log(_) => task.has_matched(),
-            Self::Http { port, path, last_status } => {
-                *last_status = http_status(*port, path);
+            Self::Http { host, port, path, last_status } => {
+                *last_status = http_status(host, *port, path);
                 last_status.is_some_and(|status| (200..400).contains(&status))
             }
             Self::Command { host, program, running } => {
@@ -171,10 +172,10 @@ impl Check {
     /// What has not happened, to follow "it had yet to".
     fn awaited(&self, task: &Task) -> String {
         match self {
-            Self::Listening { port, .. } => match &listeners_beside(task)[..] {
+            Self::Listening { port, .. } => match &listeners(&task.sockets())[..] {
                 all if all.iter().any(|it| it.port == *port) => {
                     format!(
-                        "listen on port {port} on all addresses (0.0.0.0), as a container must to be reached"
+                        "listen on port {port} on all addresses (0.0.0.0), as it must to be reached from outside"
                     )
                 }
                 // A container's network holds little else; the host's holds everyone's.
@@ -200,13 +201,6 @@ struct Listener {
     is_loopback: bool,
 }
 
-/// Those on the network that `task` is on.
-fn listeners_beside(task: &Task) -> Vec<Listener> {
-    let table =
-        |name| std::fs::read_to_string(format!("/proc/{}/net/{name}", task.keeper())).unwrap_or_default();
-    listeners(&(table("tcp") + &table("tcp6")))
-}
-
 /// In each row of the kernel's table, the second field is the local address and port in hexadecimal, and the
 /// fourth is the state, of which 0A is listening.
 fn listeners(table: &str) -> Vec<Listener> {
@@ -219,8 +213,11 @@ fn listeners(table: &str) -> Vec<Listener> {
     table.lines().filter_map(listener).collect()
 }
 
-fn http_status(port: u16, path: &str) -> Option<u16> {
-    let mut stream = TcpStream::connect_timeout(&(Ipv4Addr::LOCALHOST, port).into(), HTTP_PATIENCE).ok()?;
+fn http_status(host: &str, port: u16, path: &str) -> Option<u16> {
+    let mut stream = (host, port)
+        .to_socket_addrs()
+        .ok()?
+        .find_map(|it| TcpStream::connect_timeout(&it, HTTP_PATIENCE).ok())?;
     stream.set_read_timeout(Some(HTTP_PATIENCE)).ok()?;
     stream
         .write_all(

@@ -93,7 +93,7 @@ impl Trouble {
                 "commands run in the background and cannot prompt; for sudo, run `sudo -v` first"
             }
             Self::Lost => {
-                "look for a stopped engine, a `kill` in the command, or the out-of-memory killer in the kernel's log"
+                "look for a stopped engine or guest, a `kill` in the command, or the out-of-memory killer in the kernel's log"
             }
             Self::Ended => "a service has to keep running until it is told to stop",
             Self::NotReady { .. } => {

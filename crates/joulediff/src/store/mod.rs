@@ -6,11 +6,13 @@
 mod benchmarks;
 mod draft;
 mod error;
+mod places;
 mod read;
 mod records;
 mod resume;
 mod series;
 mod surroundings;
+mod traces;
 mod write;
 
 use std::fs::{self, File, OpenOptions, TryLockError};
@@ -22,15 +24,17 @@ use rusqlite::{Connection, OpenFlags};
 pub(crate) use self::benchmarks::*;
 pub(crate) use self::draft::Draft;
 pub(crate) use self::error::StoreError;
+pub(crate) use self::places::*;
 pub(crate) use self::records::*;
 pub(crate) use self::series::Series;
 pub(crate) use self::surroundings::*;
+pub(crate) use self::traces::*;
 
 /// "JDIF", in the database header.
 const APPLICATION_ID: i32 = 0x4a44_4946;
 /// Raise it with any change to `schema.sql` or the records, see to older files in [`Store::catch_up`] and
 /// [`Store::upgrade`], and add a fixture to `tests/fixtures`.
-const FORMAT_VERSION: i32 = 3;
+const FORMAT_VERSION: i32 = 4;
 
 pub(crate) struct Store {
     connection: Connection,
@@ -168,7 +172,11 @@ impl Store {
 
 /// Those that a file of this version lacks.
 fn new_tables(version: i32) -> Vec<&'static str> {
-    let added = [(2, &["sources", "idle", "conditions"][..]), (3, &["samplings", "samples", "inspections"])];
+    let added = [
+        (2, &["sources", "idle", "conditions"][..]),
+        (3, &["samplings", "samples", "inspections"]),
+        (4, &["places", "traces", "trace_lines", "calls"]),
+    ];
     added.into_iter().filter(|it| it.0 > version).flat_map(|it| it.1).copied().collect()
 }
 

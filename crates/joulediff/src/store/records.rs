@@ -72,12 +72,12 @@ words!(
         Suspended = "suspended",
         /// The meter's main channel failed.
         Invalid = "invalid",
-        /// It was fine itself, but ran together with one that has to be done again.
+        /// It lost its connection to another machine, or ran together with one that has to be done again.
         Void = "void",
     }
 );
 
-words!(ModuleKind { Program = "program", Library = "library", Kernel = "kernel", Jit = "jit", Unknown = "unknown", });
+words!(#[derive(Deserialize)] ModuleKind { Program = "program", Library = "library", Kernel = "kernel", Jit = "jit", Unknown = "unknown", });
 
 words!(
     /// Whose output.
@@ -303,7 +303,7 @@ impl RunSummary {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Profile {
     pub(crate) period: Duration,
     pub(crate) includes_kernel: bool,
@@ -315,20 +315,20 @@ pub(crate) struct Profile {
     pub(crate) modules: Vec<Module>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Stack {
     pub(crate) frames: Vec<u32>,
     pub(crate) subject: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Frame {
     pub(crate) module: u32,
     pub(crate) name: Option<String>,
     pub(crate) address: Option<u64>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Module {
     pub(crate) library: String,
     pub(crate) kind: ModuleKind,

@@ -421,3 +421,27 @@ fn under_sudo_an_image_is_built_by_root() {
     assert_eq!(ran.code, Some(0), "{}", ran.stderr);
     engine.assert_clean();
 }
+
+#[test]
+fn an_image_without_tracers_is_traced_and_its_reproducer_runs_in_it() {
+    needs!(has_docker(), "a Docker engine");
+    let engine = Engine::take();
+    let sandbox = &engine.sandbox;
+    sandbox.build("cc", "copies.c", "copies", crate::traces::FLAGS);
+    sandbox.sh("mkdir root; cp copies root; ldd /bin/awk | grep -oE '/\\S+/(ld-|libc\\.|libm\\.)\\S+' | xargs cp --parents -L -t root");
+    sandbox.write("Dockerfile", "FROM scratch\nCOPY root /\nUSER 65534\nENTRYPOINT [\"/copies\"]\n");
+    sandbox.write("jd-test.toml", format!("{SERVICE}command = '1000 50'\n[[variants]]\nname = 'boxed'\n"));
+    let document = sandbox.json("run jd-test.toml --rounds 1 --trace --out r.db");
+    let calls = |tool| crate::traces::counts(&crate::traces::trace(&document, "boxed", tool)["functions"]);
+    assert_eq!(
+        (calls("uftrace").get("memcpy"), calls("strace").get("wait4")),
+        (Some(&1107), Some(&1)),
+        "{document:#}"
+    );
+    assert_eq!(sandbox.run("reproduce r.db bench").code, Some(0));
+    assert_eq!(
+        sandbox.json("run bench --rounds 1")["variants"][0]["images"][0]["id"],
+        document["variants"][0]["images"][0]["id"]
+    );
+    engine.assert_clean();
+}

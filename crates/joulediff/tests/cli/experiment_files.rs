@@ -139,3 +139,45 @@ fn secrets_in_a_file_reach_neither_the_plan_shown_nor_the_result() {
             && !sandbox.run("run e.toml --dry-run").stdout.contains("opensesame")
     );
 }
+
+#[test]
+fn a_size_and_the_command_line_change_the_shared_parameters() {
+    let sandbox = Sandbox::new();
+    let sizes = "[sizes.paper]\nparameters = { a = 2, b = 2 }\nprotocol.rounds = 40\n";
+    sandbox.write(
+        "e.toml",
+        format!(
+            "parameters = {{ a = 1, b = 1, c = 1 }}\nmeasured.command = 'echo {{a}} {{b}} {{c}}'\n{sizes}"
+        ),
+    );
+    let plan = sandbox.json("run e.toml --size paper --set b=3 --dry-run");
+    assert_eq!(plan["variants"][0]["parameters"], serde_json::json!({ "a": "2", "b": "3", "c": "1" }));
+    assert_eq!(plan["runs"][1], 40);
+    assert_has(
+        &sandbox.error("run e.toml --size papre"),
+        &["no size called `papre`", "did you mean `paper`"],
+    );
+    assert_has(&sandbox.error("run e.toml --set zebra=1"), &["has no `zebra`", "a, b, c"]);
+}
+
+#[test]
+fn keys_for_other_machines_that_cannot_work_are_refused_and_host_stays_text_without_them() {
+    let sandbox = Sandbox::new();
+    sandbox.write("file", "");
+    for (keys, want) in [
+        ("ssh = '-oProxyCommand=x'", "is not a destination"),
+        ("ssh = 'a'\ndockerfile = 'file'", "not built over ssh"),
+        ("ssh = 'a'\nqemu.kernel = 'file'", "cannot be booted over ssh"),
+        ("ssh_options = ['-4']", "has no effect"),
+        ("image = 'a'\nqemu.kernel = 'file'", "both a container and a virtual machine"),
+        ("qemu.memory = '2G'", "nothing to boot"),
+        ("qemu = { kernel = 'file', memory = '2' }", "such as 500M"),
+        ("ssh = 'a'\n[hooks]\nsetup = 'ping {host}'", "has no value during `setup`"),
+    ] {
+        sandbox.write("e.toml", format!("[measured]\ncommand = 'true'\n{keys}"));
+        assert_has(&sandbox.error("run e.toml --dry-run"), &[want]);
+    }
+    sandbox.write("e.toml", "measured.command = 'echo {host} > said'");
+    sandbox.json("run e.toml --rounds 1");
+    assert_eq!(sandbox.read("said"), "{host}\n");
+}

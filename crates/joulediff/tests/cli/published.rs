@@ -14,10 +14,13 @@ use crate::support::*;
 const REPLAYS: usize = 2_000;
 const EXPERIMENTS: [&str; 3] = ["redis-server", "memcpy-benchmark-cached", "tcp-benchmark-1"];
 
+fn data() -> String {
+    std::env::var("JOULEDIFF_PUBLISHED")
+        .unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data").into())
+}
+
 fn imported(experiment: &str) -> Option<(Sandbox, Value)> {
-    let data = std::env::var("JOULEDIFF_PUBLISHED")
-        .unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data").into());
-    let (sandbox, folder) = (Sandbox::new(), Path::new(&data).join(experiment));
+    let (sandbox, folder) = (Sandbox::new(), Path::new(&data()).join(experiment));
     if !folder.exists() {
         eprintln!("skipped: this needs the published measurements, at {}", folder.display());
         return None;
@@ -25,10 +28,6 @@ fn imported(experiment: &str) -> Option<(Sandbox, Value)> {
     let document =
         sandbox.import(&format!("'{}' --baseline ubuntu --channel 'CORE0_ENERGY (J)'", folder.display()));
     Some((sandbox, document))
-}
-
-fn named<'a>(list: &'a Value, field: &str, name: &str) -> &'a Value {
-    list.as_array().unwrap().iter().find(|item| item[field] == name).unwrap()
 }
 
 /// Each of the figures at these paths, rounded as `want` has it.
@@ -187,4 +186,36 @@ fn the_documented_errors_of_the_estimate_are_those_of_calibrating_on_the_other_t
         table.lines().count() >= 6 && include_str!("../../../../docs/caveats.md").contains(&table),
         "{table}"
     );
+}
+
+#[test]
+fn the_traced_run_meets_the_measured_ones_at_the_end_of_every_test() {
+    let Some((sandbox, _)) = imported("redis-server") else { return };
+    let log = Path::new(&data()).join("redis-traced.txt");
+    let trace =
+        &sandbox.json(&format!("trace --log '{}' --into r.db --variant ubuntu", log.display()))["traces"][0];
+    let checkpoints = trace["alignment"]["checkpoints"].as_array().unwrap();
+    let (tests, others): (Vec<_>, Vec<_>) =
+        checkpoints.iter().partition(|it| it["measured_line"].as_str().unwrap().starts_with("======"));
+    println!("{} checkpoints at tests, and {} others", tests.len(), others.len());
+
+    // Each header with its own stamp, read here without the product.
+    let text = String::from_utf8_lossy(&std::fs::read(log).unwrap()).into_owned();
+    let stamp = |line: &str| line.split(' ').next().unwrap().parse::<f64>().ok();
+    let start = text.split('\n').find_map(stamp).unwrap();
+    let headers = text
+        .split('\n')
+        .filter_map(|line| Some((line[line.find("====== ")?..].trim(), stamp(line)? - start)));
+    assert_eq!((headers.clone().count(), tests.len()), (20, 20));
+    for ((header, at), found) in headers.zip(tests) {
+        assert_eq!([&found["measured_line"], &found["traced_line"]], [header; 2]);
+        assert!((number(&found["traced_s"]) - at).abs() < 1e-3, "{found}");
+        let phase = trace["phases"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["traced_s"][1] == found["traced_s"])
+            .unwrap();
+        assert!(header.contains(phase["name"].as_str().unwrap()) && phase["approximate"] == false, "{phase}");
+    }
 }

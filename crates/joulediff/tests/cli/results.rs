@@ -32,10 +32,11 @@ fn a_version_1_result_is_upgraded_when_it_is_resumed() {
     sandbox.json(&format!("{command} --max-rounds 2"));
     let downgrade = "DROP TABLE sources; DROP TABLE idle; DROP TABLE conditions; \
                      DROP TABLE samples; DROP TABLE samplings; DROP TABLE inspections; \
+                     DROP TABLE places; DROP TABLE calls; DROP TABLE trace_lines; DROP TABLE traces; \
                      DELETE FROM meta WHERE key = 'command'; PRAGMA user_version = 1";
     rusqlite::Connection::open(sandbox.path("r.db")).unwrap().execute_batch(downgrade).unwrap();
     assert_eq!(sandbox.json(&format!("{command} --min-rounds 4 --max-rounds 4"))["variants"][0]["runs"], 4);
-    assert_eq!(sandbox.query::<i64>("r.db", "PRAGMA user_version"), [3]);
+    assert_eq!(sandbox.query::<i64>("r.db", "PRAGMA user_version"), [4]);
 }
 
 #[test]

@@ -65,6 +65,12 @@ impl Sandbox {
         self
     }
 
+    /// Runs joulediff after these words.
+    pub fn behind(mut self, wrapper: &[&str]) -> Self {
+        self.program.splice(..0, wrapper.iter().map(PathBuf::from));
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
@@ -246,6 +252,12 @@ pub fn python() -> &'static str {
 /// One text field of each object in a list.
 pub fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
     list.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap()).collect()
+}
+
+/// The object in a list that has this value in this field.
+#[track_caller]
+pub fn named<'a>(list: &'a Value, field: &str, name: &str) -> &'a Value {
+    list.as_array().unwrap().iter().find(|item| item[field] == name).unwrap()
 }
 
 /// The message and help of the warning with this code.

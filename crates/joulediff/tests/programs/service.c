@@ -40,7 +40,7 @@ static int serve(struct sockaddr_in address, const char *mode) {
     start_up();
     address.sin_addr.s_addr = htonl(strcmp(mode, "local") == 0 ? INADDR_LOOPBACK : INADDR_ANY);
     /* On the host it must not be reachable from elsewhere. */
-    if (getenv("JOULEDIFF_SCRATCH")) address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    if (getenv("JOULEDIFF_SCRATCH") && !getenv("ELSEWHERE")) address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     int listener = socket(AF_INET, SOCK_STREAM, 0), yes = 1;
     setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
     while (strcmp(mode, "deaf") == 0) {
@@ -74,7 +74,7 @@ static int serve(struct sockaddr_in address, const char *mode) {
 }
 
 static int load(struct sockaddr_in address) {
-    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    address.sin_addr.s_addr = inet_addr(getenv("SERVER") ? getenv("SERVER") : "127.0.0.1");
     int server = socket(AF_INET, SOCK_STREAM, 0);
     if (connect(server, (struct sockaddr *)&address, sizeof address)) {
         perror("connect");

@@ -3,15 +3,17 @@
 
 mod pictures;
 mod statistics;
+mod traces;
 
 use joulediff_stats::{Interval, Summary};
 use serde::Serialize;
 
 pub(crate) use self::pictures::*;
 pub(crate) use self::statistics::*;
+pub(crate) use self::traces::*;
 use super::IdlePower;
 use super::footprint::Footprint;
-use crate::store::{Channel, Header, ImageRecord, Kind, Machine, Marker, Warning};
+use crate::store::{Channel, Header, ImageRecord, Kind, Machine, Marker, PlaceRecord, Warning};
 
 pub(crate) const JSON_FORMAT: u32 = 1;
 
@@ -35,6 +37,8 @@ pub(crate) struct Analysis {
     /// `None` if there are too many.
     pub(crate) pairs: Option<Vec<Pair>>,
     pub(crate) tests: OverallTests,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) traces: Vec<Trace>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) footprint: Option<Footprint>,
     pub(crate) warnings: Vec<Warning>,
@@ -148,6 +152,8 @@ pub(crate) struct Variant {
     pub(crate) phases: Option<Vec<Phase>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) images: Vec<ImageRecord>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) places: Vec<PlaceRecord>,
     pub(crate) statistics: Option<Statistics>,
     /// They count like the others.
     pub(crate) outliers: Vec<Sample>,

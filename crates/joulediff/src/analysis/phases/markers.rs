@@ -35,6 +35,8 @@ pub(super) struct Mark {
     words: Vec<Option<String>>,
     /// All of it, as in the first run.
     pub(super) line: String,
+    /// And as in the last.
+    pub(super) last_line: String,
     pub(super) transient: bool,
     position: usize,
 }
@@ -69,6 +71,7 @@ impl Finder {
                 times: vec![line.time_ns],
                 words,
                 line: line.text.clone(),
+                last_line: line.text.clone(),
                 transient: line.transient,
                 position,
             };
@@ -93,6 +96,7 @@ impl Finder {
             }
             for (mark, other) in marks.iter_mut().zip(others) {
                 mark.times.extend(other.times);
+                mark.last_line = other.last_line;
                 mark.words
                     .iter_mut()
                     .zip(other.words)

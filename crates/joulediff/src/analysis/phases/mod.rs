@@ -1,6 +1,7 @@
 //! Splitting runs into phases that correspond across variants. The cuts of a run span its whole window, so its
 //! phases always sum to its total.
 
+pub(super) mod alignment;
 mod layout;
 mod markers;
 mod sieve;
@@ -15,7 +16,7 @@ use self::markers::Finder;
 pub(crate) use self::sieve::Sieve;
 use crate::store::{LogLine, Phasing, Warning};
 
-const DEFAULT_PARTS: u32 = 5;
+pub(super) const DEFAULT_PARTS: u32 = 5;
 
 /// Lays out runs of these lengths. `lines_of` is asked for each run's output once, in turn.
 pub(super) fn lay_out<E>(

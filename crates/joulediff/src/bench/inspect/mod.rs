@@ -44,8 +44,7 @@ const MOST_COMPARED: usize = 6;
 const MATERIAL: f64 = 0.01;
 
 pub(crate) fn has_valgrind() -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .any(|it| it.join("valgrind").is_file())
+    crate::files::on_path("valgrind").is_some()
 }
 
 /// What one process showed.

@@ -5,22 +5,24 @@ use std::collections::{BTreeSet, HashSet};
 use super::closest;
 use super::format::{self, Experiment};
 use super::mistake::Mistake;
+use super::sizes::{self, Choice};
 use super::text::{BUILT_IN, Builder};
 use crate::experiment::parameters::{Values, combinations, is_name_character, qualified};
-use crate::experiment::{Plan, PlanError, Variant};
+use crate::experiment::{Plan, PlanError, Settings, Variant};
 use crate::store::{Phasing, Units};
 
 /// Completes `plan`, which has its name and directory.
-pub(super) fn plan(experiment: &Experiment, mut plan: Plan) -> Result<Plan, Mistake> {
-    if experiment.protocol.rounds.is_some() && experiment.protocol.is_open_ended() {
-        let help = "remove it, or else min_rounds, max_rounds, time_budget and precision";
-        return Err(Mistake::at(
-            &["protocol", "rounds"],
-            "`rounds` fixes the number of rounds, and other keys leave it open",
-            help,
-        ));
-    }
+pub(super) fn plan(experiment: &Experiment, choice: &Choice, mut plan: Plan) -> Result<Plan, Mistake> {
+    check_rounds(&experiment.protocol, &["protocol", "rounds"])?;
+    experiment
+        .sizes
+        .iter()
+        .try_for_each(|(name, it)| check_rounds(&it.protocol, &["sizes", name, "protocol", "rounds"]))?;
+    experiment.parameters.keys().try_for_each(|name| check_name(name, &["parameters", name]))?;
+    let shared = sizes::choose(experiment, choice)?;
     experiment.protocol.apply_to(&mut plan);
+    shared.size.iter().for_each(|size| size.protocol.apply_to(&mut plan));
+    plan.names_hosts = experiment.knows_other_machines();
     plan.phases = phasing(&experiment.phases)?;
 
     let only = [format::Variant::default()];
@@ -47,10 +49,16 @@ pub(super) fn plan(experiment: &Experiment, mut plan: Plan) -> Result<Plan, Mist
                 .keys()
                 .try_for_each(|key| check_name(key, &["parameters", key]))
                 .map_err(in_variant)?;
-            let mut parameters = combination.clone();
-            parameters.extend(own.parameters.iter().map(|(key, value)| (key.clone(), value.0.clone())));
-            let mut builder = Builder::new(&plan, name, parameters, &mut used);
-            let (variant, units) = builder.variant(experiment, own).map_err(in_variant)?;
+            let mut build = |shared: &Values| {
+                let mut parameters: Values = shared.clone().into_iter().chain(combination.clone()).collect();
+                parameters.extend(own.parameters.iter().map(|(key, value)| (key.clone(), value.0.clone())));
+                Builder::new(&plan, name.clone(), parameters, &mut used)
+                    .variant(experiment, own)
+                    .map_err(in_variant)
+            };
+            let (mut variant, units) = build(&shared.parameters)?;
+            variant.smaller = shared.traced.as_ref().map(build).transpose()?.map(|it| Box::new(it.0));
+            check_same_places(&variant)?;
             add(&mut plan, variant, units).map_err(in_variant)?;
         }
     }
@@ -62,8 +70,10 @@ pub(super) fn plan(experiment: &Experiment, mut plan: Plan) -> Result<Plan, Mist
             format!("write {{{name}}} where its value belongs"),
         )
     };
-    if let Some(name) = experiment.matrix.keys().find(|&name| !used.contains(name)) {
-        return Err(unused(name, &["matrix", name]));
+    let shared = experiment.parameters.keys().map(|name| ("parameters", name));
+    let mut all = experiment.matrix.keys().map(|name| ("matrix", name)).chain(shared);
+    if let Some((table, name)) = all.find(|it| !used.contains(it.1)) {
+        return Err(unused(name, &[table, name]));
     }
     for (index, own) in written.iter().enumerate() {
         if let Some(name) = own.parameters.keys().find(|&name| !used.contains(name)) {
@@ -71,6 +81,28 @@ pub(super) fn plan(experiment: &Experiment, mut plan: Plan) -> Result<Plan, Mist
         }
     }
     Ok(plan)
+}
+
+fn check_rounds(settings: &Settings, keys: &[&str]) -> Result<(), Mistake> {
+    if settings.rounds.is_some() && settings.is_open_ended() {
+        let help = "remove it, or else min_rounds, max_rounds, time_budget and precision";
+        return Err(Mistake::at(
+            keys,
+            "`rounds` fixes the number of rounds, and other keys leave it open",
+            help,
+        ));
+    }
+    Ok(())
+}
+
+/// A trace of other software would explain nothing.
+fn check_same_places(variant: &Variant) -> Result<(), Mistake> {
+    let mut pairs = variant.members().zip(variant.traced().members());
+    if pairs.all(|((_, a), (_, b))| a.site.image() == b.site.image() && a.far == b.far) {
+        return Ok(());
+    }
+    let help = "let it change only how much work is done";
+    Err(Mistake::at(&["sizes", "trace"], "the size for traces changes an image or a machine", help))
 }
 
 fn add(plan: &mut Plan, variant: Variant, units: Units) -> Result<(), Mistake> {

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 
-use crate::experiment::values::{Limit, Parts, Pattern, Text};
-use crate::experiment::{Combine, CpuList, Settings};
+use crate::experiment::values::{Bytes, Limit, Parts, Pattern, Text};
+use crate::experiment::{Accelerator, Combine, CpuList, Settings};
 use crate::store::{Marker, Stream};
 
 /// An experiment for `joulediff run`. Paths are relative to this file.
@@ -30,12 +30,25 @@ pub(super) struct Experiment {
     /// A result where higher is better, to be shown per watt
     pub(super) score: Option<Figure>,
     pub(super) phases: Phases,
+    /// Values for {NAME} that the variants share. --set overrides them
+    pub(super) parameters: IndexMap<String, Text>,
+    /// Other sizes of the experiment, for --size. Traced runs use the one called trace
+    pub(super) sizes: IndexMap<String, Size>,
     /// Lists of values. Each combination is a variant, with {NAME} replaced by its value
     pub(super) matrix: IndexMap<String, Vec<Text>>,
     /// Combinations of the matrix to leave out
     pub(super) exclude: Vec<IndexMap<String, Text>>,
     /// The ways to do the work; the first is the baseline. With a matrix, each is made for every combination
     pub(super) variants: Vec<Variant>,
+}
+
+/// What one size does differently.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Size {
+    /// Other values for the experiment's own [parameters]
+    pub(super) parameters: IndexMap<String, Text>,
+    pub(super) protocol: Settings,
 }
 
 /// What one variant does differently. Its tables are laid over the experiment's, key by key.
@@ -92,6 +105,42 @@ pub(super) struct Process {
     pub(super) compose: Option<String>,
     /// The service of the Compose file that this is
     pub(super) service: Option<String>,
+    /// Another machine to run it on, as your own `ssh` knows it. "host" means this one
+    pub(super) ssh: Option<String>,
+    /// Further arguments for `ssh`, such as ["-p", "2222"]
+    pub(super) ssh_options: Option<Vec<String>>,
+    /// A virtual machine to boot for each run, and run it in. All of that machine is billed
+    pub(super) qemu: Option<Qemu>,
+}
+
+/// It takes a kernel, an image, or both.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Qemu {
+    /// A Linux kernel. Without an image, the guest sees this machine's files, and its changes are thrown away
+    pub(super) kernel: Option<String>,
+    /// That kernel's modules [default: lib/modules/VERSION, beside the kernel's folder]
+    pub(super) modules: Option<String>,
+    /// A disk image that starts an ssh server. It is never changed
+    pub(super) image: Option<String>,
+    /// An initial file system, for an image with a kernel
+    pub(super) initrd: Option<String>,
+    /// More for the kernel's command line
+    pub(super) append: Option<String>,
+    /// Who logs in to the image [default: root]
+    pub(super) user: Option<String>,
+    /// How many CPUs it has [default: as many as it may run on]
+    pub(super) cpus: Option<std::num::NonZeroUsize>,
+    /// Its memory [default: "1G"]
+    pub(super) memory: Option<Bytes>,
+    /// What runs it [default: kvm if that works, else emulation]
+    pub(super) accelerator: Option<Accelerator>,
+    /// A shell command to run in the guest before the program
+    pub(super) prepare: Option<String>,
+    /// How long it may take to boot [default: 5m]
+    pub(super) boot_timeout: Option<Limit>,
+    /// Further arguments for QEMU
+    pub(super) options: Option<Vec<String>>,
 }
 
 /// Every check that is given must pass.
@@ -207,8 +256,17 @@ impl Process {
             inherit!(self, base: image, dockerfile);
         }
         inherit!(self, base: command, directory, input, cpus, port, ready, context, entrypoint, volumes, network, options, compose, service);
+        inherit!(self, base: ssh, ssh_options);
+        self.qemu = overlay(&self.qemu, &base.qemu, Qemu::over);
         self.env = base.env.clone().into_iter().chain(self.env).collect();
         self.build_args = base.build_args.clone().into_iter().chain(self.build_args).collect();
+        self
+    }
+}
+
+impl Qemu {
+    fn over(mut self, base: &Self) -> Self {
+        inherit!(self, base: kernel, modules, image, initrd, append, user, cpus, memory, accelerator, prepare, boot_timeout, options);
         self
     }
 }
@@ -227,5 +285,22 @@ impl Figure {
         }
         inherit!(self, base: combine, unit, lower_is_better);
         self
+    }
+}
+
+impl Experiment {
+    /// Whether any program has a key that can put it on another machine.
+    pub(super) fn knows_other_machines(&self) -> bool {
+        let own = self.variants.iter().map(|it| (&it.measured, &it.load, &it.helpers));
+        own.chain([(&self.measured, &self.load, &self.helpers)])
+            .flat_map(|(measured, load, helpers)| helpers.values().chain(load).chain([measured]))
+            .any(|process| process.ssh.is_some() || process.qemu.is_some())
+    }
+}
+
+pub(super) fn overlay<T: Clone>(own: &Option<T>, shared: &Option<T>, over: fn(T, &T) -> T) -> Option<T> {
+    match (own.clone(), shared) {
+        (Some(own), Some(shared)) => Some(over(own, shared)),
+        (own, shared) => own.or_else(|| shared.clone()),
     }
 }

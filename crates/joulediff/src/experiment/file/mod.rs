@@ -1,9 +1,11 @@
 //! Experiment files: reading one into a plan, and describing the format.
 
 mod expand;
+mod far;
 mod format;
 mod mistake;
 mod roles;
+mod sizes;
 mod text;
 mod variant;
 
@@ -14,6 +16,7 @@ use serde_json::Value;
 
 use self::mistake::FileError;
 pub(crate) use self::mistake::closest;
+pub(crate) use self::sizes::Choice;
 use super::Plan;
 
 pub(crate) const STARTER: &str = include_str!("starter.toml");
@@ -36,7 +39,7 @@ pub(crate) enum ReadError {
 }
 
 /// `path` may also be the folder of an `experiment.toml`.
-pub(crate) fn read(path: &Path) -> Result<Plan, ReadError> {
+pub(crate) fn read(path: &Path, choice: &Choice) -> Result<Plan, ReadError> {
     let path = if path.is_dir() { path.join("experiment.toml") } else { path.to_owned() };
     let cannot_read = |cause| ReadError::Io { path: path.clone(), cause };
     let mut bytes = Vec::new();
@@ -48,10 +51,10 @@ pub(crate) fn read(path: &Path) -> Result<Plan, ReadError> {
     }
     let text = decode(&bytes).map_err(|line| ReadError::NotText { path: path.clone(), line })?;
     let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    Ok(parse(&path, &text, folder.canonicalize().map_err(cannot_read)?)?)
+    Ok(parse(&path, &text, choice, folder.canonicalize().map_err(cannot_read)?)?)
 }
 
-fn parse(path: &Path, text: &str, directory: PathBuf) -> Result<Plan, FileError> {
+fn parse(path: &Path, text: &str, choice: &Choice, directory: PathBuf) -> Result<Plan, FileError> {
     let experiment: format::Experiment =
         toml::from_str(text).map_err(|error| FileError::from_toml(path, text, &error))?;
     let stem = path.file_stem().filter(|&stem| stem != "experiment").or(directory.file_name());
@@ -65,7 +68,7 @@ fn parse(path: &Path, text: &str, directory: PathBuf) -> Result<Plan, FileError>
         .collect();
     let name =
         Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("experiment").to_owned();
-    expand::plan(&experiment, Plan { name, directory, ..Plan::default() })
+    expand::plan(&experiment, choice, Plan { name, directory, ..Plan::default() })
         .map_err(|mistake| mistake.locate(path, text))
 }
 
@@ -103,6 +106,7 @@ fn table_of(key: &str) -> Option<&'static str> {
         ("Process", "under [measured], [load] or a helper; in a variant, put `measured.` before it"),
         ("Hooks", "under [hooks]"),
         ("Ready", "in a service's `ready` table"),
+        ("Qemu", "in a program's `qemu` table"),
     ];
     let nested =
         tables.into_iter().find(|(table, _)| schema["definitions"][table]["properties"].get(key).is_some());
@@ -117,7 +121,8 @@ mod tests {
     use proptest::prelude::*;
 
     fn plan_of(text: &str) -> Result<Value, String> {
-        let plan = parse(Path::new("e.toml"), text, PathBuf::from("/")).map_err(|error| error.to_string())?;
+        let plan = parse(Path::new("e.toml"), text, &Choice::default(), PathBuf::from("/"))
+            .map_err(|error| error.to_string())?;
         Ok(serde_json::to_value(plan).unwrap())
     }
 

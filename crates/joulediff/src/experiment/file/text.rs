@@ -41,6 +41,12 @@ impl<'a> Builder<'a> {
         Self { plan, name, parameters, used, has_setup: false, ports: Vec::new() }
     }
 
+    /// Whether this placeholder is the address of the measured service or of a helper.
+    pub(super) fn is_host(&self, name: &str) -> bool {
+        let as_port = name.strip_prefix("host").map(|rest| format!("port{rest}"));
+        self.plan.names_hosts && as_port.is_some_and(|port| port == "port" || self.ports.contains(&port))
+    }
+
     pub(super) fn command(&mut self, command: &Command, keys: &[&str]) -> Result<Program, Mistake> {
         // Pasted from a page, it looks like a space and would join two arguments.
         if matches!(command, Command::Line(line) if line.split(['"', '\'']).step_by(2).any(|bare| bare.contains('\u{a0}')))
@@ -135,7 +141,7 @@ impl<'a> Builder<'a> {
         for name in placeholders(text).filter(|name| !is_port(name)) {
             self.used.insert(name.to_owned());
             let help = match closest(name, &known) {
-                _ if known.contains(&name) => continue,
+                _ if known.contains(&name) || self.is_host(name) => continue,
                 Some(meant) if is_strict || meant.len() > 3 => format!("did you mean {{{meant}}}?"),
                 _ if is_strict => {
                     format!("give `{}` a parameter of that name, or add it to [matrix]", self.name)

@@ -1,6 +1,6 @@
 //! Making one variant: its tables laid over the experiment's, and turned into programs.
 
-use super::format::{self, Command, Experiment, Number, Process};
+use super::format::{self, Command, Experiment, Number, Process, overlay};
 use super::mistake::Mistake;
 use super::roles::check_roles;
 use super::text::{Builder, below};
@@ -50,6 +50,7 @@ impl Builder<'_> {
             score,
             name: self.name.clone(),
             parameters: self.parameters.clone(),
+            smaller: None,
         };
         Ok((variant, Units { work: work_unit, score: score_unit, score_is_cost }))
     }
@@ -74,6 +75,7 @@ impl Builder<'_> {
             None => Program::default(),
         };
         Ok(Program {
+            far: self.far(process, &site, table)?,
             site,
             env: self.variables(&process.env, &below(table, "env"))?,
             directory: self.optional(&process.directory, &below(table, "directory"))?,
@@ -149,8 +151,7 @@ impl Builder<'_> {
                     .as_ref()
                     .map(|words| self.list(words, &below(table, "entrypoint")))
                     .transpose()?,
-                volumes: self
-                    .volumes(process.volumes.as_deref().unwrap_or_default(), &below(table, "volumes"))?,
+                volumes: self.volumes(process, &below(table, "volumes"))?,
                 network: self.optional(&process.network, &below(table, "network"))?,
                 options: self
                     .list(process.options.as_deref().unwrap_or_default(), &below(table, "options"))?,
@@ -162,9 +163,11 @@ impl Builder<'_> {
         }
     }
 
-    fn volumes(&mut self, volumes: &[String], keys: &[&str]) -> Result<Vec<String>, Mistake> {
-        let volumes = self.list(volumes, keys)?;
-        for source in volumes.iter().filter_map(|volume| Some(volume.split_once(':')?.0)) {
+    fn volumes(&mut self, process: &Process, keys: &[&str]) -> Result<Vec<String>, Mistake> {
+        let volumes = self.list(process.volumes.as_deref().unwrap_or_default(), keys)?;
+        let is_here = process.ssh.as_ref().is_none_or(|destination| destination == "host");
+        for source in volumes.iter().filter(|_| is_here).filter_map(|volume| Some(volume.split_once(':')?.0))
+        {
             self.path(source, keys)?;
         }
         match volumes
@@ -210,6 +213,16 @@ impl Builder<'_> {
                     &["hooks", key],
                     format!("no service is running during `{key}`"),
                     "use `populate` for commands that need {port}",
+                ));
+            }
+            if key != "populate"
+                && program.iter().any(|it| placeholders(&it.text()).any(|name| self.is_host(name)))
+            {
+                let help = "name the machine itself, as in `ssh SERVER ...`";
+                return Err(Mistake::at(
+                    &["hooks", key],
+                    format!("{{host}} has no value during `{key}`"),
+                    help,
                 ));
             }
             Ok(program)
@@ -274,12 +287,5 @@ impl Builder<'_> {
             }
         };
         Ok(Some((found, figure.unit.unwrap_or_else(|| unit.to_owned()))))
-    }
-}
-
-fn overlay<T: Clone>(own: &Option<T>, shared: &Option<T>, over: fn(T, &T) -> T) -> Option<T> {
-    match (own.clone(), shared) {
-        (Some(own), Some(shared)) => Some(over(own, shared)),
-        (own, shared) => own.or_else(|| shared.clone()),
     }
 }

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 pub(crate) use super::compose_file::ComposeFile;
-use super::engine::{end_with_us, is_installed};
-use super::gate::{Gate, Job};
+use super::engine::end_with_us;
+use super::gate::{Gate, Job, LOADER_VARIABLES};
 use super::labels::Unit;
 use super::{Containers, Image, Port};
 use crate::experiment::file::closest;
@@ -39,7 +39,9 @@ impl Compose {
         let engine = &containers.engine;
         let tool = match engine.call(&["compose", "version"]) {
             Ok(_) => vec![engine.program, "compose"],
-            Err(_) if engine.program == "docker" && is_installed("docker-compose") => vec!["docker-compose"],
+            Err(_) if engine.program == "docker" && crate::files::on_path("docker-compose").is_some() => {
+                vec!["docker-compose"]
+            }
             Err(_) => return Err(PlaceError::NoCompose(engine.program)),
         };
         Ok(Self { containers: Rc::clone(containers), tool })
@@ -143,6 +145,10 @@ impl Compose {
         for &(service, program, staging) in &casting.gated {
             let gate = Gate::prepare(&self.containers.scratch, staging)?;
             file.gate(service, gate.directory());
+            staging
+                .wrapper
+                .iter()
+                .for_each(|it| file.mount(service, &it.folder, super::WRAPPER_MOUNT_POINT, false));
             program.directory.iter().for_each(|directory| file.set(service, "working_dir", json!(directory)));
             if service != measured {
                 // We start the load when all else is ready, and until then it could not pass a check.
@@ -292,7 +298,7 @@ impl Place for Project {
             file.words(service, "command").unwrap_or_default()
         };
         let argv = config.argv(file.words(service, "entrypoint"), command);
-        let preloaded = file.variable(service, "LD_PRELOAD").or(config.variable("LD_PRELOAD"));
-        self.gates[service].admit(&self.containers, &Job { argv, program, staging, preloaded }, ())
+        let inherited = LOADER_VARIABLES.map(|name| file.variable(service, name).or(config.variable(name)));
+        self.gates[service].admit(&self.containers, &Job { argv, program, staging, inherited }, ())
     }
 }

@@ -151,15 +151,19 @@ impl ComposeFile {
 
     /// Makes the gate in `directory` the service's entry point.
     pub(super) fn gate(&mut self, service: &str, directory: &Path) {
+        self.mount(service, directory, MOUNT_POINT, true);
         let service = self.service(service);
         service.insert("entrypoint".to_owned(), json!([ENTRY_POINT]));
         service.remove("command");
-        let source = directory.to_string_lossy().replace('$', "$$");
-        list(service, "volumes")
-            .push(json!({ "type": "bind", "source": source, "target": MOUNT_POINT, "read_only": true }));
         if super::has_selinux() {
             list(service, "security_opt").push(json!("label=disable"));
         }
+    }
+
+    pub(super) fn mount(&mut self, service: &str, folder: &Path, target: &str, read_only: bool) {
+        let source = folder.to_string_lossy().replace('$', "$$");
+        let volume = json!({ "type": "bind", "source": source, "target": target, "read_only": read_only });
+        list(self.service(service), "volumes").push(volume);
     }
 
     pub(super) fn to_json(&self) -> String {

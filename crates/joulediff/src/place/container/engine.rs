@@ -1,15 +1,15 @@
 //! Talking to Docker or Podman through its command, which brings the user's contexts and credentials.
 
 use std::cell::Cell;
-use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::experiment::EngineKind;
+use crate::files::{contents, in_memory, on_path};
 use crate::interrupt::Interrupt;
 use crate::place::PlaceError;
 
@@ -28,7 +28,7 @@ pub(crate) struct Engine {
 }
 
 /// What the engine knows of an image.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Image {
     pub(crate) id: String,
@@ -39,13 +39,13 @@ pub(crate) struct Image {
     pub(super) config: Config,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Contents {
     pub(crate) layers: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Config {
     entrypoint: Option<Vec<String>>,
@@ -82,7 +82,7 @@ impl Engine {
         };
         let program = candidates
             .iter()
-            .find(|program| is_installed(program))
+            .find(|program| on_path(program).is_some())
             .ok_or_else(|| PlaceError::NoEngine(candidates.join(" or ")))?;
         let engine = Self { program, interrupt, has_abandoned: Cell::new(false) };
         engine.check().map(|()| engine)
@@ -98,6 +98,15 @@ impl Engine {
     pub(crate) fn image(&self, reference: &str) -> Option<Image> {
         let described = self.call(&["image", "inspect", "--", reference]).ok()?;
         serde_json::from_str::<Vec<Image>>(&described).ok()?.pop()
+    }
+
+    /// Pulls it if need be.
+    pub(crate) fn obtain(&self, reference: &str) -> Result<Image, PlaceError> {
+        let pull = || {
+            let said = self.call(&["pull", "--", reference]).err().unwrap_or_default();
+            self.image(reference).ok_or_else(|| self.failure(format!("pull the image `{reference}`"), said))
+        };
+        self.image(reference).map_or_else(pull, Ok)
     }
 
     /// That of a running container's first process.
@@ -145,9 +154,9 @@ impl Engine {
             loop {
                 if let Some(status) = child.try_wait()? {
                     return Ok(if status.success() {
-                        Ok((contents(output)?, contents(errors)?))
+                        Ok((contents(&output)?, contents(&errors)?))
                     } else {
-                        Err(contents(errors)?.trim().to_owned())
+                        Err(contents(&errors)?.trim().to_owned())
                     });
                 }
                 if self.interrupt.is_pending() {
@@ -171,27 +180,11 @@ impl Engine {
 
 /// For a command that would go on making things long after we were killed.
 #[allow(unsafe_code)]
-pub(super) fn end_with_us(command: &mut Command) -> &mut Command {
+pub(crate) fn end_with_us(command: &mut Command) -> &mut Command {
     let arrange =
         || Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?);
     // SAFETY: between fork and exec this makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(arrange) }
-}
-
-pub(super) fn is_installed(program: &str) -> bool {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .any(|directory| directory.join(program).is_file())
-}
-
-fn in_memory() -> io::Result<File> {
-    Ok(rustix::fs::memfd_create("output", rustix::fs::MemfdFlags::CLOEXEC)?.into())
-}
-
-fn contents(mut file: File) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 #[cfg(test)]

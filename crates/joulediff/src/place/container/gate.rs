@@ -23,10 +23,12 @@ use super::Containers;
 use super::labels::start_time;
 use crate::experiment::Program;
 use crate::place::capture::Capture;
+use crate::place::task::Home;
 use crate::place::{Event, PlaceError, Staging, Task};
 
 pub(super) const MOUNT_POINT: &str = "/.joulediff";
 pub(super) const ENTRY_POINT: &str = "/.joulediff/gate";
+pub(super) const LOADER_VARIABLES: [&str; 2] = ["LD_PRELOAD", "LD_LIBRARY_PATH"];
 const BINARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/gate"));
 /// By the time that the engine reports a container started, its gate has only to connect.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -43,8 +45,8 @@ pub(super) struct Job<'a> {
     pub(super) argv: Vec<String>,
     pub(super) program: &'a Program,
     pub(super) staging: &'a Staging,
-    /// The container's own `LD_PRELOAD`.
-    pub(super) preloaded: Option<&'a str>,
+    /// The container's own values of [`LOADER_VARIABLES`].
+    pub(super) inherited: [Option<&'a str>; 2],
 }
 
 impl Gate {
@@ -107,7 +109,7 @@ impl Gate {
         // A server that runs as another user may reopen its output, as /dev/stdout.
         let _ = rustix::fs::fchmod(&output, rustix::fs::Mode::from_raw_mode(0o622));
         let teardown = Box::new(Departure { keeper, _container: container });
-        let mut task = Task { line, clock: None, keeper, teardown, capture };
+        let mut task = Task { line, clock: None, home: Home::Here { keeper, teardown, capture } };
 
         let null = || {
             File::options()
@@ -150,13 +152,18 @@ fn send(mut line: &UnixStream, job: &Job, streams: &[std::os::fd::BorrowedFd; 3]
         .preload
         .as_ref()
         .and_then(|library| Some(Path::new(MOUNT_POINT).join(library.file_name()?)));
-    let variables = job.staging.environment(job.program, mounted.as_deref(), job.preloaded);
-    let strings =
-        job.argv.iter().cloned().chain(variables.iter().map(|(name, value)| format!("{name}={value}")));
+    let ([preloaded, searched], search_path) = (job.inherited, LOADER_VARIABLES[1]);
+    let mut variables = job.staging.environment(job.program, mounted.as_deref(), preloaded);
+    if let Some(last) = job.staging.wrapper.as_ref().and_then(|wrapper| wrapper.libraries.as_deref()) {
+        let own = variables.get(search_path).map(String::as_str).or(searched).filter(|own| !own.is_empty());
+        variables.insert(search_path.to_owned(), own.map_or(last.to_owned(), |own| format!("{own}:{last}")));
+    }
+    let argv = job.staging.wrapped(job.argv.clone());
+    let strings = argv.iter().cloned().chain(variables.iter().map(|(name, value)| format!("{name}={value}")));
     let text: Vec<u8> = strings.flat_map(|string| string.into_bytes().into_iter().chain([0])).collect();
     let mut cpus = [0_u8; 128];
     job.program.cpus.iter().flat_map(|list| list.iter()).for_each(|cpu| cpus[cpu / 8] |= 1 << (cpu % 8));
-    let counts = [job.argv.len(), variables.len(), text.len(), job.program.cpus.is_some().into()];
+    let counts = [argv.len(), variables.len(), text.len(), job.program.cpus.is_some().into()];
     let header: Vec<u8> =
         counts.into_iter().flat_map(|count| (count as u32).to_ne_bytes()).chain(cpus).collect();
 

@@ -6,14 +6,21 @@ mod engine;
 mod gate;
 mod labels;
 
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub(crate) use self::engine::{Engine, Image};
-use self::gate::{ENTRY_POINT, Gate, Job, MOUNT_POINT};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::engine::{Engine, Image, end_with_us};
+use self::gate::{ENTRY_POINT, Gate, Job, LOADER_VARIABLES, MOUNT_POINT};
 use self::labels::Unit;
+use super::host::Host;
 use super::{Place, PlaceError, Staging, Task};
-use crate::experiment::{Container, Program};
+use crate::experiment::{Container, EngineKind, Program};
+use crate::interrupt::Interrupt;
+
+pub(crate) const WRAPPER_MOUNT_POINT: &str = "/.joulediff-trace";
 
 /// What all of an experiment's containers share.
 pub(crate) struct Containers {
@@ -22,13 +29,25 @@ pub(crate) struct Containers {
     pub(crate) directory: PathBuf,
     pub(crate) scratch: PathBuf,
     pub(crate) sysfs: PathBuf,
+    /// The addresses that ports are published on.
+    pub(crate) addresses: Vec<IpAddr>,
 }
 
 /// A port of a container, and the one on the host's loopback address that leads to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Port {
     pub(crate) inside: u16,
     pub(crate) outside: u16,
+}
+
+/// How a container is joined to the rest of its run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Mooring {
+    /// As the engine's `--network` takes it; `None` for its default.
+    pub(crate) network: Option<String>,
+    pub(crate) publish: Vec<Port>,
+    /// Host names that are to mean the container itself.
+    pub(crate) aliases: Vec<String>,
 }
 
 /// One container.
@@ -36,13 +55,30 @@ pub(crate) struct InContainer<'a> {
     pub(crate) containers: &'a Containers,
     pub(crate) container: &'a Container,
     pub(crate) image: &'a Image,
-    /// As the engine's `--network` takes it; `None` for its default.
-    pub(crate) network: Option<String>,
-    pub(crate) publish: Vec<Port>,
-    /// Host names that are to mean the container itself.
-    pub(crate) aliases: Vec<String>,
+    pub(crate) mooring: &'a Mooring,
     /// Set by staging, for others to share its network by.
     pub(crate) name: std::cell::OnceCell<String>,
+}
+
+impl Containers {
+    /// Finds the engine, and clears up after an earlier joulediff that was killed.
+    pub(crate) fn connect(
+        wanted: Option<EngineKind>,
+        host: &Host,
+        scratch: &Path,
+        interrupt: &'static Interrupt,
+    ) -> Result<Self, PlaceError> {
+        let engine = Rc::new(Engine::connect(wanted, interrupt)?);
+        engine.remove_abandoned();
+        let (directory, sysfs) = (host.directory.clone(), host.sysfs.clone());
+        Ok(Self {
+            engine,
+            directory,
+            scratch: scratch.to_owned(),
+            sysfs,
+            addresses: vec![Ipv4Addr::LOCALHOST.into()],
+        })
+    }
 }
 
 impl Place for InContainer<'_> {
@@ -51,35 +87,44 @@ impl Place for InContainer<'_> {
         let (gate, unit) = (Rc::new(Gate::prepare(scratch, staging)?), Unit::container(engine));
         self.name.get_or_init(|| unit.name.clone());
         engine
-            .call(&self.arguments(program, &unit, &gate)?)
+            .call(&self.arguments(program, staging, &unit, &gate)?)
             .map_err(|said| engine.failure("start a container".to_owned(), said))?;
         let config = &self.image.config;
         let argv = config.argv(self.container.entrypoint.clone(), program.argv()?);
         gate.admit(
             self.containers,
-            &Job { argv, program, staging, preloaded: config.variable("LD_PRELOAD") },
+            &Job { argv, program, staging, inherited: LOADER_VARIABLES.map(|name| config.variable(name)) },
             (unit, Rc::clone(&gate)),
         )
     }
 }
 
 impl InContainer<'_> {
-    fn arguments(&self, program: &Program, unit: &Unit, gate: &Gate) -> Result<Vec<String>, PlaceError> {
+    fn arguments(
+        &self,
+        program: &Program,
+        staging: &Staging,
+        unit: &Unit,
+        gate: &Gate,
+    ) -> Result<Vec<String>, PlaceError> {
         // With `--rm` it goes as soon as the gate does, even if we were killed. A health check would be billed.
         let mut words: Vec<String> =
             ["run", "--detach", "--rm", "--no-healthcheck"].map(str::to_owned).into();
         words.extend([format!("--name={}", unit.name), format!("--entrypoint={ENTRY_POINT}")]);
         words.extend(unit.labels().map(|(name, value)| format!("--label={name}={value}")));
-        let source = format!("source={}", gate.directory().display());
-        let source =
-            if source.contains([',', '"']) { format!("\"{}\"", source.replace('"', "\"\"")) } else { source };
-        words.push(format!("--mount=type=bind,{source},target={MOUNT_POINT},readonly"));
+        words.push(mount(gate.directory(), MOUNT_POINT) + ",readonly");
+        words.extend(staging.wrapper.iter().map(|wrapper| mount(&wrapper.folder, WRAPPER_MOUNT_POINT)));
         words.extend(has_selinux().then(|| "--security-opt=label=disable".to_owned()));
-        words.extend(self.network.iter().map(|network| format!("--network={network}")));
-        words.extend(
-            self.publish.iter().map(|port| format!("--publish=127.0.0.1:{}:{}", port.outside, port.inside)),
-        );
-        words.extend(self.aliases.iter().map(|alias| format!("--add-host={alias}:127.0.0.1")));
+        let Mooring { network, publish, aliases } = self.mooring;
+        words.extend(network.iter().map(|network| format!("--network={network}")));
+        for &address in &self.containers.addresses {
+            words.extend(
+                publish
+                    .iter()
+                    .map(|it| format!("--publish={}:{}", SocketAddr::new(address, it.outside), it.inside)),
+            );
+        }
+        words.extend(aliases.iter().map(|alias| format!("--add-host={alias}:127.0.0.1")));
         words.extend(program.directory.iter().map(|directory| format!("--workdir={directory}")));
         for volume in &self.container.volumes {
             words.push(format!("--volume={}", bind_mount(volume, &self.containers.directory)?));
@@ -87,6 +132,14 @@ impl InContainer<'_> {
         words.extend(self.container.options.iter().cloned().chain([self.image.id.clone()]));
         Ok(words)
     }
+}
+
+/// The flag that mounts a folder of ours. Its value is a line of CSV.
+fn mount(folder: &Path, target: &str) -> String {
+    let source = format!("source={}", folder.display());
+    let source =
+        if source.contains([',', '"']) { format!("\"{}\"", source.replace('"', "\"\"")) } else { source };
+    format!("--mount=type=bind,{source},target={target}")
 }
 
 /// The source is always a path, and must exist: an engine would make it, as root, or take it for a volume that

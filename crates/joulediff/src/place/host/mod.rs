@@ -14,6 +14,7 @@ use joulediff_meter::cpu::{CgroupClock, CpuClock, TaskClock, TreeClock};
 
 use self::keeper::Job;
 use super::capture::Capture;
+use super::task::Home;
 use super::{Event, Place, PlaceError, Shown, Staging, Task};
 use crate::experiment::Program;
 use crate::machine::Invoker;
@@ -30,6 +31,15 @@ pub(crate) struct Host {
     pub(crate) partition: Option<PathBuf>,
 }
 
+impl Host {
+    /// Where things are kept from one experiment to the next, if the user has a home.
+    pub(crate) fn caches(&self) -> Option<PathBuf> {
+        let set = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let invokers = self.user.as_ref().and_then(|user| Some(user.account.as_ref()?.1.clone()));
+        set("XDG_CACHE_HOME").or_else(|| Some(invokers.or(set("HOME"))?.join(".cache")))
+    }
+}
+
 impl Place for Host {
     fn stage(&self, program: &Program, staging: &Staging) -> Result<Task, PlaceError> {
         let directory =
@@ -41,7 +51,7 @@ impl Place for Host {
         let preloaded = std::env::var("LD_PRELOAD").ok();
         let job = Job {
             directory,
-            argv: program.argv()?,
+            argv: staging.wrapped(program.argv()?),
             variables: staging.environment(program, staging.preload.as_deref(), preloaded.as_deref()),
             cpus: program.cpus.clone(),
             input: program
@@ -55,7 +65,8 @@ impl Place for Host {
             ..Job::default()
         };
         let (mut task, cgroup) = launch(&job, staging).map_err(PlaceError::during("start a process"))?;
-        task.clock = staging.billed.then(|| best_clock(task.keeper, cgroup.as_deref()));
+        task.clock =
+            task.keeper().filter(|_| staging.billed).map(|keeper| best_clock(keeper, cgroup.as_deref()));
         Ok(task)
     }
 }
@@ -123,7 +134,11 @@ fn launch(job: &Job, staging: &Staging) -> io::Result<(Task, Option<PathBuf>)> {
     });
     let cgroup = job.cgroup_under.as_ref().and_then(|sysfs| cgroup::made_by(keeper.child.id(), sysfs));
     keeper.cgroup.clone_from(&cgroup);
-    let task = Task { line, clock: None, keeper: keeper.child.id(), teardown: Box::new(keeper), capture };
+    let task = Task {
+        line,
+        clock: None,
+        home: Home::Here { keeper: keeper.child.id(), teardown: Box::new(keeper), capture },
+    };
     match answer? {
         Event::Failed(errno) => Err(io::Error::from_raw_os_error(errno)),
         _ => Ok((task, cgroup)),

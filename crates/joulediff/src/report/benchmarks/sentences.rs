@@ -118,9 +118,12 @@ pub(super) fn verdict(analysis: &SuiteAnalysis, benchmark: &Benchmark) -> String
     match stability.stable {
         None => String::new(),
         Some(true) => "stable".to_owned(),
-        Some(false) if !why.is_empty() => format!("unstable: {}", why.join(", ")),
-        Some(false) if stability.width() <= floor => "unstable, like the NOP loop".to_owned(),
-        Some(false) => "unstable".to_owned(),
+        Some(false) => match (stability.width() <= floor, why.is_empty()) {
+            (false, true) => "unstable".to_owned(),
+            (false, false) => format!("unstable: {}", why.join(", ")),
+            (true, true) => "unstable, like the NOP loop".to_owned(),
+            (true, false) => format!("unstable, like the NOP loop; {}", why.join(", ")),
+        },
     }
 }
 

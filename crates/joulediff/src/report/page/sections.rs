@@ -3,7 +3,7 @@
 use super::charts::{self, Subject};
 use super::{Block, Section, about};
 use crate::analysis::MOST_PAIRED;
-use crate::analysis::model::{Comparison, Flame, Power};
+use crate::analysis::model::{Comparison, Flame, Power, Trace};
 use crate::report::tables::{self, Table};
 use crate::report::{plain, shortened};
 use crate::words::{percent, precise};
@@ -17,7 +17,7 @@ pub(super) const FEW: usize = 3;
 type Fill = fn(Subject) -> Vec<Block>;
 
 pub(super) fn all(subject: Subject) -> impl Iterator<Item = Section> {
-    let sections: [(_, _, Fill); 13] = [
+    let sections: [(_, _, Fill); 14] = [
         ("differences", "Differences", differences),
         ("runs", "Runs", runs),
         ("power", "Power over time", power),
@@ -25,6 +25,7 @@ pub(super) fn all(subject: Subject) -> impl Iterator<Item = Section> {
         ("phases", "Phases", phases),
         ("functions", "Functions", functions),
         ("flames", "Flame graph", flames),
+        ("calls", "Traced calls", calls),
         ("order", "Run order", order),
         ("pairs", "All pairs", pairs),
         ("tests", "Tests", tests),
@@ -174,6 +175,26 @@ fn flames(subject: Subject) -> Vec<Block> {
         let draw = |flame: &Flame| Block::Flame { caption, drawing: charts::flame(subject, flame) };
         present([subject.pictures.flames.iter().find(|it| it.variant == variant).map(draw)])
     })
+}
+
+fn calls(subject @ Subject { analysis, pictures }: Subject) -> Vec<Block> {
+    let traces =
+        analysis.traces.iter().filter(|it| it.about.obstacle.is_none() && pictures.drawn.contains(&it.index));
+    let caption = "A bar is as wide as its phase in the measured runs, and as high as the time of its calls in the traced \
+                   run. That time includes the tracer's own, so compare bars with each other and not with the runs.";
+    let fold = |(index, trace): (usize, &Trace)| Block::Fold {
+        title: format!("{} under {}", shortened(&analysis.variants[trace.index].name, 80), trace.tool.word()),
+        is_open: index == 0,
+        blocks: present([
+            Some(Block::Text(crate::report::traces::remarks(trace))),
+            chart("calls", caption, |width| charts::calls_under_power(subject, trace, width)),
+            table(tables::traces::calls(trace, 15)),
+            folded("In each phase", table(tables::traces::calls_per_phase(trace))),
+            folded("Set aside", table(tables::traces::set_aside(trace, 15))),
+            folded("Checkpoints", table(tables::traces::checkpoints(trace))),
+        ]),
+    };
+    traces.enumerate().map(fold).collect()
 }
 
 fn order(subject: Subject) -> Vec<Block> {

@@ -3,6 +3,7 @@
 mod footprint;
 mod parts;
 mod statistics;
+pub(super) mod traces;
 
 pub(super) use self::footprint::footprint;
 pub(super) use self::parts::{functions, functions_per_phase, own_phases, phases};
@@ -77,6 +78,9 @@ pub(super) fn all(analysis: &Analysis) -> Vec<Table> {
     for (index, comparison) in analysis.compared() {
         tables.extend([phases(analysis, index, comparison), functions(analysis, comparison)]);
     }
+    tables.extend(
+        analysis.traces.iter().flat_map(|trace| [traces::calls(trace, 15), traces::calls_per_phase(trace)]),
+    );
     tables.extend([
         tests(analysis),
         pairs(analysis),

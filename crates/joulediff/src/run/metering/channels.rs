@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use joulediff_meter::{Extent, MeterSpec, PowerModel, Processor};
+use joulediff_meter::{Extent, MeterSpec, PowerModel, Processor, Watts};
 
 use super::Wishes;
 use crate::calibration::Calibration;
@@ -75,9 +75,13 @@ pub(super) fn of_sensors(specs: &[&MeterSpec], wishes: &Wishes) -> Vec<Offer> {
 }
 
 /// Variants that run together share the wall time, so none has a total of its own.
-pub(super) fn of_estimate(calibration: Option<&Calibration>, together: bool) -> Vec<Offer> {
-    let model =
-        calibration.map_or_else(|| PowerModel::for_processor(&Processor::detect()), Calibration::model);
+pub(super) fn of_estimate(&Wishes { calibration, together, ref whereabouts, .. }: &Wishes) -> Vec<Offer> {
+    let far = whereabouts.remote().map(|remote| remote.facts().model);
+    let far = far.map(|(family, idle, full)| PowerModel::new(family, Watts(idle), Watts(full)));
+    let model = calibration
+        .map(Calibration::model)
+        .or(far)
+        .unwrap_or_else(|| PowerModel::for_processor(&Processor::detect()));
     let PowerModel { family, idle, full, .. } = &model;
     let figures = calibration
         .map_or(format!("at {idle} idle and {full} busy for a CPU of {family}"), Calibration::describe);

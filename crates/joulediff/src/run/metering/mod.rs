@@ -5,6 +5,7 @@ mod sensors;
 mod share;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use joulediff_meter::{Conditions, Idle, Microjoules, Recorder, Timestamp, Trace};
@@ -12,11 +13,12 @@ use joulediff_meter::{Conditions, Idle, Microjoules, Recorder, Timestamp, Trace}
 pub(crate) use self::channels::APPORTIONED;
 use self::channels::{Offer, Recipe};
 pub(crate) use self::sensors::Wanted;
-use super::RunError;
+use super::{Machines, RunError};
 use crate::calibration::Calibration;
 use crate::experiment::{CpuList, Plan, Site, Variant};
 use crate::interrupt::Interrupt;
 use crate::machine::CpuTimes;
+use crate::place::far::Remote;
 use crate::store::{CELSIUS, Channel, Condition, Kind, MEGAHERTZ, Reading, SensorState, Series, Warning};
 
 /// Lets what ran before die down.
@@ -36,10 +38,31 @@ pub(crate) struct Wishes<'a> {
     pub(crate) cores: Option<Vec<usize>>,
     /// Whether other programs are meant to run beside the work.
     pub(crate) shares_machine: bool,
+    pub(crate) whereabouts: Whereabouts,
+}
+
+/// Where the measured programs run.
+#[derive(Clone)]
+pub(crate) enum Whereabouts {
+    Here,
+    On(Arc<Remote>),
+    /// On more than one machine. This is the baseline's, unless that is ours.
+    Several(Option<Arc<Remote>>),
+}
+
+impl Whereabouts {
+    /// The machine whose figures the estimate takes, unless it is ours.
+    pub(super) fn remote(&self) -> Option<&Arc<Remote>> {
+        match self {
+            Self::On(remote) | Self::Several(Some(remote)) => Some(remote),
+            Self::Here | Self::Several(None) => None,
+        }
+    }
 }
 
 impl Wishes<'_> {
-    pub(crate) fn for_plan(self, plan: &Plan) -> Self {
+    pub(crate) fn for_plan(self, plan: &Plan, machines: &Machines) -> Self {
+        let whereabouts = machines.whereabouts(plan);
         let has_others = |variant: &Variant| {
             variant.members().count() > 1 || matches!(variant.work.site, Site::Compose(_))
         };
@@ -47,7 +70,8 @@ impl Wishes<'_> {
             interval: plan.interval(),
             together: plan.protocol.together,
             cores: plan.pinned_cpus().map(|cpus| cpus.iter().collect()),
-            shares_machine: plan.variants.iter().any(has_others),
+            shares_machine: matches!(whereabouts, Whereabouts::Here) && plan.variants.iter().any(has_others),
+            whereabouts,
             ..self
         }
     }
@@ -93,10 +117,12 @@ pub(crate) struct Usage<'a> {
 impl Metering {
     pub(crate) fn open(wishes: &Wishes) -> Result<Self, RunError> {
         let opened = sensors::open(wishes)?;
-        let (warnings, specs) =
-            (opened.warnings(), opened.meters.iter().map(|it| it.spec()).collect::<Vec<_>>());
+        let (warnings, specs) = (
+            opened.warnings(&wishes.whereabouts),
+            opened.meters.iter().map(|it| it.spec()).collect::<Vec<_>>(),
+        );
         let offers = match (specs.is_empty(), wishes.calibration) {
-            (true, calibration) => channels::of_estimate(calibration, wishes.together),
+            (true, _) => channels::of_estimate(wishes),
             (false, None) => channels::of_sensors(&specs, wishes),
             (false, Some(_)) => return Err(RunError::EstimateAmongSensors),
         };
@@ -119,7 +145,11 @@ impl Metering {
             recorder: Recorder::new(opened.meters, wishes.interval),
             offers,
             warnings,
-            conditions: Conditions::find(wishes.sysfs, &cpus),
+            // Our own temperature says nothing of work on another machine.
+            conditions: match wishes.whereabouts {
+                Whereabouts::Here => Conditions::find(wishes.sysfs, &cpus),
+                _ => Conditions::find(Path::new("/dev/null"), &[]),
+            },
             idle: Vec::new(),
             stated_idle_w: None,
             window: Window::default(),

@@ -5,7 +5,8 @@ use joulediff_meter::{
 };
 use miette::Diagnostic;
 
-use super::Wishes;
+use super::{Whereabouts, Wishes};
+use crate::place::far::MeterRequest;
 use crate::run::RunError;
 use crate::store::Warning;
 
@@ -17,7 +18,40 @@ pub(crate) enum Wanted {
     /// Those, and every other sensor of this machine that works.
     All,
     Estimate,
-    Sensor(Box<SensorRequest>),
+    Sensor(Box<Named>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Named {
+    pub(crate) request: SensorRequest,
+    /// The flag, without the option `on`.
+    text: String,
+    /// Whether it is read on the machine that runs the work, and not on the runner.
+    follows_work: bool,
+}
+
+impl Named {
+    /// A machine's own sensors follow the work. One that is told where to read stays on the runner.
+    fn parse(flag: &str) -> Result<Self, MeterError> {
+        let (head, target) = flag.split_at(flag.find(':').unwrap_or(flag.len()));
+        let (sides, words): (Vec<&str>, Vec<&str>) =
+            head.split(',').map(str::trim).partition(|word| word.starts_with("on="));
+        let (text, kind) = (words.join(",") + target, words.first().copied().unwrap_or_default());
+        let is_own = kind == "rapl" || local_sensors().iter().any(|sensor| sensor.name() == kind);
+        let follows_work = match sides.last() {
+            None => is_own && (kind != "ipmi" || target.len() <= 1),
+            Some(&"on=remote") => true,
+            Some(&"on=runner") => false,
+            Some(_) => {
+                let (problem, help) = (
+                    "the meter's option `on` has a wrong value".to_owned(),
+                    "write on=runner or on=remote".to_owned(),
+                );
+                return Err(MeterError::Failed { problem, help });
+            }
+        };
+        Ok(Self { request: text.parse()?, text, follows_work })
+    }
 }
 
 impl Wanted {
@@ -26,7 +60,7 @@ impl Wanted {
             "auto" => Ok(Self::Automatic),
             "all" => Ok(Self::All),
             PowerModel::NAME => Ok(Self::Estimate),
-            _ => text.parse().map(Box::new).map(Self::Sensor),
+            _ => Named::parse(text).map(Box::new).map(Self::Sensor),
         };
         flags.iter().map(one).collect()
     }
@@ -41,10 +75,9 @@ pub(super) struct Opened {
 }
 
 pub(super) fn open(wishes: &Wishes) -> Result<Opened, RunError> {
-    let named = wishes
-        .meters
-        .iter()
-        .find_map(|it| if let Wanted::Sensor(request) = it { Some(request.name().to_owned()) } else { None });
+    let named = wishes.meters.iter().find_map(|it| {
+        if let Wanted::Sensor(named) = it { Some(named.request.name().to_owned()) } else { None }
+    });
     let mut opened = Opened::default();
     match (named, wishes.meters.contains(&Wanted::Estimate)) {
         (Some(name), _) if wishes.together => return Err(RunError::TogetherNeedsEstimate(name)),
@@ -54,14 +87,24 @@ pub(super) fn open(wishes: &Wishes) -> Result<Opened, RunError> {
         }
         _ => {}
     }
-    let attempt = |request: &SensorRequest| match &wishes.cores {
-        Some(cpus) => request.clone().with_cores(cpus).open(wishes.sysfs),
-        None => request.open(wishes.sysfs),
+    let open = |text: &str, follows_work: bool| {
+        let is_beside_work = follows_work || matches!(wishes.whereabouts, Whereabouts::Here);
+        let request =
+            MeterRequest { text: text.to_owned(), cores: wishes.cores.clone().filter(|_| is_beside_work) };
+        match &wishes.whereabouts {
+            Whereabouts::On(remote) if follows_work => remote.open_meter(request),
+            Whereabouts::Several(_) if follows_work => Err(MeterError::Missing {
+                what: "the variants run on several machines, and one machine's sensor cannot see them all".to_owned(),
+                help: "use a meter that covers them all; or measure each alone, export the runs, and import them together".to_owned(),
+            }),
+            _ => request.open(wishes.sysfs),
+        }
     };
+    let attempt = |request: &SensorRequest| open(request.name(), true);
     for wanted in wishes.meters {
         match wanted {
             Wanted::Estimate => {}
-            Wanted::Sensor(request) => opened.meters.push(attempt(request)?),
+            Wanted::Sensor(named) => opened.meters.push(open(&named.text, named.follows_work)?),
             Wanted::Automatic | Wanted::All => opened.add_processor(wishes.cores.is_some(), attempt),
         }
         for request in
@@ -104,7 +147,7 @@ impl Opened {
     }
 
     /// Most machines lack most sensors, so only the first absence is told, and not how to mend it.
-    pub(super) fn warnings(&self) -> Vec<Warning> {
+    pub(super) fn warnings(&self, whereabouts: &Whereabouts) -> Vec<Warning> {
         let news = self
             .passed_over
             .iter()
@@ -115,6 +158,16 @@ impl Opened {
             ..Warning::new("meter-passed-over", format!("The meter {name} was passed over: {error}."))
         });
         let notes = self.meters.iter().flat_map(|meter| &meter.spec().notes);
-        passed_over.chain(notes.map(|note| Warning::new("channel-left-out", format!("{note}.")))).collect()
+        let several = matches!(whereabouts, Whereabouts::Several(_)).then(|| {
+            let doubt = match self.meters.is_empty() {
+                true => "The estimate takes the baseline's watts for all, so it compares only their CPU time and wall time",
+                false => "The meter has to cover them all",
+            };
+            Warning::new("several-machines", format!("The variants run on different machines. {doubt}."))
+        });
+        passed_over
+            .chain(notes.map(|note| Warning::new("channel-left-out", format!("{note}."))))
+            .chain(several)
+            .collect()
     }
 }

@@ -1,6 +1,7 @@
 //! The page's charts. Each is drawn at a given width, so that its type stays legible on a telephone.
 
 mod benchmarks;
+mod calls;
 mod differences;
 mod flame;
 mod power;
@@ -8,6 +9,7 @@ mod runs;
 mod svg;
 
 pub(super) use self::benchmarks::{effort, importances, instructions, iterations, only_least_stable, widths};
+pub(super) use self::calls::calls_under_power;
 pub(super) use self::differences::{changes, outcomes, phases};
 pub(super) use self::flame::flame;
 pub(super) use self::power::{density, power_over_time};

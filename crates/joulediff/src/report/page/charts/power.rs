@@ -44,7 +44,14 @@ pub(in crate::report::page) fn power_over_time(
     curves: &[&Power],
     width: f64,
 ) -> Option<String> {
-    let (mut canvas, variants) = (Canvas::new(width), &subject.analysis.variants);
+    let mut canvas = Canvas::new(width);
+    let (_, bottom) = draw_curves(&mut canvas, subject, curves)?;
+    Some(canvas.finish(bottom, "Median power over time, with a band between the quartiles"))
+}
+
+/// Gives the axis of time, and where the drawing ends.
+pub(super) fn draw_curves(canvas: &mut Canvas, subject: Subject, curves: &[&Power]) -> Option<(Axis, f64)> {
+    let (width, variants) = (canvas.width, &subject.analysis.variants);
     let class = |index: usize| format!("{} stroke dash{index}", subject.colour(curves[index].variant));
     let labels: Vec<&str> = curves.iter().map(|it| &*variants[it.variant].name).collect();
     let below_legend = canvas.legend(0.0, &labels, |canvas, index, (x, y)| {
@@ -57,7 +64,7 @@ pub(in crate::report::page) fn power_over_time(
     let room = phases.iter().map(|phase| width_of(&phase.name)).fold(0.0, f64::max).min(LONGEST_NAME);
     let (top, bottom) = (below_legend + room + 4.0, below_legend + room + 4.0 + PLOT);
     let upper = subject.pictures.power.iter().flat_map(|it| &it.band).map(|quartiles| quartiles[2]);
-    let (x, y) = frame(&mut canvas, &subject.time(|it| it.band.len()), &subject.power(upper), [top, bottom]);
+    let (x, y) = frame(canvas, &subject.time(|it| it.band.len()), &subject.power(upper), [top, bottom]);
 
     let (mut start, mut last_name) = (0.0, f64::MIN);
     for (index, phase) in phases.iter().enumerate() {
@@ -91,7 +98,7 @@ pub(in crate::report::page) fn power_over_time(
         canvas.shape(&format!("{} band", subject.colour(power.variant)), &(through(around) + "z"), None);
     }
     curves.iter().enumerate().for_each(|(index, power)| canvas.line(&class(index), along(power, 1)));
-    Some(canvas.finish(bottom + BELOW, "Median power over time, with a band between the quartiles"))
+    Some((x, bottom + BELOW))
 }
 
 /// A plot for each variant, as in Santos et al. 2018: all its runs laid over each other, and counted in hexagons.

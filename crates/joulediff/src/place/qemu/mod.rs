@@ -1,0 +1,336 @@
+//! Running in a virtual machine that is booted for the run, through an agent in it. QEMU's own process is what is
+//! billed, so the guest's kernel and devices count, and its boot lies before the window.
+//!
+//! | The guest has | Its files | The agent comes |
+//! |---|---|---|
+//! | only a kernel | the host's, under a layer that is thrown away | from those files, and speaks on a serial port |
+//! | an image | the image's, as a snapshot | over ssh, through a forwarded port |
+
+mod initramfs;
+
+use std::fs::{self, Permissions};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use joulediff_meter::Timestamp;
+use tempfile::TempDir;
+
+use super::container::{Mooring, Port};
+use super::far::{self, Connection, Dialler, Greeting, Link};
+use super::host::Host;
+use super::task::Home;
+use super::{Event, Place, PlaceError, Refusal, Staging, Task};
+use crate::experiment::{Accelerator, CpuList, Guest, PlanError, Program, Ssh};
+use crate::interrupt::Interrupt;
+
+/// The host's loopback address, as QEMU's user network shows it to a guest.
+pub(crate) const HOST_ADDRESS: &str = "10.0.2.2";
+/// The link cannot be cut, and an emulated guest can be very slow to answer.
+const PATIENCE: Duration = Duration::from_secs(300);
+/// A KVM that works boots a bare kernel, and an image, in far less.
+const KVM_TRIAL: [Duration; 2] = [Duration::from_secs(20), Duration::from_secs(90)];
+const IS_ARM: bool = cfg!(target_arch = "aarch64");
+/// What a program that sees the host's files needs, to find the same ones.
+const INHERITED: [&str; 4] = ["PATH", "HOME", "LANG", "LC_ALL"];
+
+/// One kind of virtual machine, ready to be booted.
+pub(crate) struct Qemu {
+    guest: Guest,
+    host: Host,
+    interrupt: &'static Interrupt,
+    /// Holds the agent and the initramfs, and sockets.
+    folder: TempDir,
+    pub(crate) accelerator: Accelerator,
+}
+
+/// Dropping it ends the guest.
+pub(crate) struct Booted {
+    pub(crate) connection: Connection,
+    process: Task,
+    _sockets: TempDir,
+}
+
+/// How one boot differs from another.
+pub(crate) struct Boot<'a> {
+    /// The host's CPUs that it runs on.
+    pub(crate) cpus: Option<&'a CpuList>,
+    pub(crate) publish: &'a [Port],
+    /// A free port of the host's, for ssh.
+    pub(crate) spare_port: u16,
+}
+
+impl Qemu {
+    /// `guest` has its placeholders filled.
+    pub(crate) fn new(
+        guest: Guest,
+        host: &Host,
+        scratch: &Path,
+        interrupt: &'static Interrupt,
+    ) -> Result<Self, PlaceError> {
+        if crate::files::on_path(&program()).is_none() {
+            let package = if IS_ARM { "qemu-system-arm" } else { "qemu-system-x86" };
+            let problem =
+                format!("this experiment boots a virtual machine, and there is no {} command", program());
+            return Err(Refusal::new(problem, format!("install QEMU (Debian and Ubuntu: {package})")).into());
+        }
+        let files = [
+            ("kernel", &guest.kernel),
+            ("image", &guest.image),
+            ("initrd", &guest.initrd),
+            ("modules", &guest.modules),
+        ];
+        for (what, path) in
+            files.into_iter().filter_map(|(what, path)| Some((what, host.directory.join(path.as_ref()?))))
+        {
+            fs::File::open(&path).map_err(|cause| PlanError::Missing { what, path, cause })?;
+        }
+        let folder = open_folder(scratch)?;
+        if let (Some(kernel), None) = (&guest.kernel, &guest.image) {
+            let stated = guest.modules.as_ref().map(|modules| host.directory.join(modules));
+            let modules = stated.or_else(|| initramfs::modules_of(&host.directory.join(kernel)));
+            let agent = folder.path().join("agent");
+            let archive = initramfs::build(modules.as_deref(), &agent)?;
+            let written = fs::write(folder.path().join("initramfs"), archive)
+                .and_then(|()| fs::copy("/proc/self/exe", agent));
+            written.map_err(|cause| PlaceError::Scratch { parent: scratch.to_owned(), cause })?;
+        }
+        let accelerator = guest.accelerator.unwrap_or(Accelerator::Kvm);
+        Ok(Self { guest, host: host.clone(), interrupt, folder, accelerator })
+    }
+
+    /// Boots it once, which settles what runs it. Also gives why that is not KVM, if KVM was tried.
+    pub(crate) fn try_out(&mut self, boot: &Boot) -> Result<(Booted, Option<String>), PlaceError> {
+        // A nested or restricted KVM may open and then run nothing, so only a boot tells.
+        let (usual, trial) = (self.guest.boot_timeout, KVM_TRIAL[usize::from(self.guest.image.is_some())]);
+        let limit = self.guest.accelerator.map_or(usual.min(trial), |_| usual);
+        let obstacle = match self.boot(boot, false, limit) {
+            Err(PlaceError::Guest { problem, said, .. }) if self.guest.accelerator.is_none() => {
+                let reason = said.lines().find(|line| line.to_lowercase().contains("kvm"));
+                reason.map_or(format!("under KVM it {problem}"), |line| line.trim().to_owned())
+            }
+            other => return Ok((other?, None)),
+        };
+        self.accelerator = Accelerator::Emulation;
+        Ok((self.boot(boot, false, usual)?, Some(obstacle)))
+    }
+
+    /// As [`Place::stage`], in a guest of its own.
+    pub(crate) fn stage(
+        &self,
+        program: &Program,
+        staging: &Staging,
+        boot: &Boot,
+    ) -> Result<Task, PlaceError> {
+        let mut booted = self.boot(boot, staging.billed, self.guest.boot_timeout)?;
+        let link = Arc::clone(&booted.connection.link);
+        let mut inside = Staging { billed: false, ..staging.clone() };
+        if self.guest.image.is_none() {
+            let ours =
+                INHERITED.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
+            let invokers =
+                self.host.user.iter().flat_map(|user| user.variables()).map(|it| (it.0.to_owned(), it.1));
+            inside.variables.extend(ours.chain(invokers));
+        }
+        let leftovers = program
+            .guest()
+            .and_then(|guest| guest.prepare.as_ref())
+            .map(|line| self.prepare(&link, line, &inside))
+            .transpose()?;
+        let (mut task, _) =
+            far::stage(&link, &Program { cpus: None, ..program.clone() }, &inside, &Mooring::default())?;
+        task.clock = booted.process.clock.take();
+        if let Home::Far(far) = &mut task.home {
+            far.surroundings = Some(Box::new((leftovers, booted)));
+        }
+        Ok(task)
+    }
+
+    fn prepare(&self, link: &Arc<Link>, line: &str, staging: &Staging) -> Result<Task, PlaceError> {
+        let staging = Staging { variables: staging.variables.clone(), ..Staging::default() };
+        let (mut task, _) = far::stage(link, &Program::in_shell(line), &staging, &Mooring::default())?;
+        let mut event = task.start().map(|()| Event::Ready);
+        while let Ok(Event::Ready | Event::Started(_)) = event {
+            self.interrupt.wait(&[task.as_fd()], None)?;
+            event = task.next_event();
+        }
+        match event {
+            Ok(Event::Exited(_, exit)) if exit.code() == Some(0) => Ok(task),
+            _ => Err(self.failure("failed in its `prepare`", task.output_tail(), "mend that command")),
+        }
+    }
+
+    fn boot(&self, boot: &Boot, billed: bool, limit: Duration) -> Result<Booted, PlaceError> {
+        let sockets = open_folder(self.folder.path())?;
+        let socket = sockets.path().join("line");
+        let listen = || {
+            let listener = UnixListener::bind(&socket)?;
+            fs::set_permissions(&socket, Permissions::from_mode(0o666)).map(|()| listener)
+        };
+        let listener =
+            listen().map_err(|cause| PlaceError::Scratch { parent: sockets.path().to_owned(), cause })?;
+        let qemu = Program { cpus: boot.cpus.cloned(), ..Program::of_words(self.arguments(boot, &socket)) };
+        let mut process = self.host.stage(&qemu, &Staging { billed, ..Staging::default() })?;
+        process.start().and_then(|()| process.next_event()).map_err(PlaceError::during("start QEMU"))?;
+
+        let deadline = Timestamp::now().plus(limit);
+        let (connection, said) = match self.guest.image {
+            None => (self.await_serial(&listener, &process, deadline)?, String::new()),
+            Some(_) => self.await_ssh(boot.spare_port, &process, deadline)?,
+        };
+        match connection {
+            Some(connection) => Ok(Booted { connection, process, _sockets: sockets }),
+            None if Timestamp::now() < deadline => {
+                process.has_event(Duration::from_secs(1));
+                Err(self.failure("ended while it booted", process.output_tail(), "its own words above give the cause"))
+            }
+            None => Err(self.failure(
+                &format!("did not answer within {}", humantime::format_duration(limit)),
+                process.output_tail() + "\n" + &said,
+                "raise qemu.boot_timeout. An image has to start sshd, get its address by DHCP, and accept your key for qemu.user",
+            )),
+        }
+    }
+
+    fn dialler(&self, patience: Duration) -> Dialler {
+        let sees_ours = self.guest.image.is_none();
+        let directory =
+            std::path::absolute(self.host.directory.join(".")).ok().filter(|_| sees_ours).unwrap_or_default();
+        Dialler {
+            name: self.guest.name().to_owned(),
+            greeting: Greeting { patience, directory, sysfs: "/sys".into(), engine: None },
+            user: self.host.user.clone(),
+            interrupt: self.interrupt,
+        }
+    }
+
+    fn await_serial(
+        &self,
+        listener: &UnixListener,
+        qemu: &Task,
+        deadline: Timestamp,
+    ) -> Result<Option<Connection>, PlaceError> {
+        if !self.interrupt.wait(&[listener.as_fd(), qemu.as_fd()], Some(deadline))?.contains(&0) {
+            return Ok(None);
+        }
+        let (line, _) = listener.accept().map_err(PlaceError::during("reach a virtual machine"))?;
+        self.dialler(PATIENCE).over(line.into(), deadline)
+    }
+
+    /// Also gives what `ssh` said last.
+    fn await_ssh(
+        &self,
+        port: u16,
+        qemu: &Task,
+        deadline: Timestamp,
+    ) -> Result<(Option<Connection>, String), PlaceError> {
+        // The port is ours and the guest is new each time, so there is no host key to know.
+        let ours = [
+            "BatchMode=yes",
+            "StrictHostKeyChecking=no",
+            "UserKnownHostsFile=/dev/null",
+            "LogLevel=ERROR",
+            "ConnectTimeout=10",
+        ];
+        let in_folder = |option: &String| match self.host.directory.join(option) {
+            path if path.is_file() => path.to_string_lossy().into_owned(),
+            _ => option.clone(),
+        };
+        let options =
+            self.guest.ssh_options.iter().map(in_folder).chain(ours.map(|option| format!("-o{option}")));
+        let user = self.guest.user.as_deref().unwrap_or("root");
+        let ssh = Ssh {
+            destination: "127.0.0.1".to_owned(),
+            options: options.chain([format!("-p{port}"), format!("-l{user}")]).collect(),
+        };
+        loop {
+            let said = match self.dialler(PATIENCE).over_ssh(&ssh) {
+                Err(PlaceError::Unreachable { said, .. }) => said,
+                other => return Ok((Some(other?), String::new())),
+            };
+            let has_ended = !self
+                .interrupt
+                .wait(&[qemu.as_fd()], Some(Timestamp::now().plus(Duration::from_secs(1))))?
+                .is_empty();
+            if has_ended || Timestamp::now() >= deadline {
+                return Ok((None, said));
+            }
+        }
+    }
+
+    fn arguments(&self, boot: &Boot, socket: &Path) -> Vec<String> {
+        let guest = &self.guest;
+        let path = |path: &String| std::path::absolute(self.host.directory.join(path)).unwrap_or_default();
+        let [accelerator, processor] =
+            if self.accelerator == Accelerator::Kvm { ["kvm", "host"] } else { ["tcg", "max"] };
+        let cpus = guest.cpus.unwrap_or_else(|| boot.cpus.map_or(CpuList::allowed().count(), CpuList::count));
+        let ssh = guest.image.as_ref().map(|_| Port { inside: 22, outside: boot.spare_port });
+        let forwards = boot
+            .publish
+            .iter()
+            .chain(&ssh)
+            .map(|it| format!(",hostfwd=tcp:127.0.0.1:{}-:{}", it.outside, it.inside));
+        let mut pairs = vec![
+            ("-machine", if IS_ARM { "virt,gic-version=max" } else { "q35" }.to_owned()),
+            ("-accel", accelerator.to_owned()),
+            ("-cpu", processor.to_owned()),
+            ("-smp", cpus.to_string()),
+            ("-m", format!("{}M", guest.memory_mib)),
+            ("-display", "none".to_owned()),
+            ("-serial", "stdio".to_owned()),
+            ("-netdev", format!("user,id=network{}", forwards.collect::<String>())),
+            ("-device", "virtio-net-pci,netdev=network,romfile=".to_owned()),
+        ];
+        let whole = |path: PathBuf| path.to_string_lossy().into_owned();
+        // Within a list of options, a comma is doubled.
+        let listed = |path: PathBuf| whole(path).replace(',', ",,");
+        match &guest.image {
+            Some(image) => {
+                pairs.push(("-drive", format!("file={},if=virtio,snapshot=on", listed(path(image)))))
+            }
+            None => pairs.extend([
+                ("-initrd", whole(self.folder.path().join("initramfs"))),
+                ("-chardev", format!("socket,id=line,path={}", listed(socket.to_owned()))),
+                ("-device", "virtio-serial-pci".to_owned()),
+                ("-device", "virtserialport,chardev=line".to_owned()),
+                (
+                    "-virtfs",
+                    "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap".to_owned(),
+                ),
+            ]),
+        }
+        pairs.extend(guest.initrd.iter().map(|initrd| ("-initrd", whole(path(initrd)))));
+        if let Some(kernel) = &guest.kernel {
+            let console = if IS_ARM { "ttyAMA0" } else { "ttyS0" };
+            let root = if guest.image.is_some() { "root=/dev/vda rw" } else { "loglevel=0" };
+            let line = format!(
+                "console={console} quiet panic=-1 {root} {}",
+                guest.append.as_deref().unwrap_or_default()
+            );
+            pairs.extend([("-kernel", whole(path(kernel))), ("-append", line)]);
+        }
+        let flags = ["-nodefaults", "-no-user-config", "-no-reboot"].map(str::to_owned);
+        let pairs = pairs.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]);
+        [program()].into_iter().chain(flags).chain(pairs).chain(guest.options.iter().cloned()).collect()
+    }
+
+    fn failure(&self, problem: &str, said: String, help: &'static str) -> PlaceError {
+        PlaceError::Guest { name: self.guest.name().to_owned(), problem: problem.to_owned(), said, help }
+    }
+}
+
+fn program() -> String {
+    format!("qemu-system-{}", std::env::consts::ARCH)
+}
+
+/// Under sudo QEMU runs as the invoker. The scratch folder above it is private.
+fn open_folder(parent: &Path) -> Result<TempDir, PlaceError> {
+    let made = tempfile::Builder::new().prefix("vm").tempdir_in(parent);
+    let opened = made.and_then(|folder| {
+        fs::set_permissions(folder.path(), Permissions::from_mode(0o755)).map(|()| folder)
+    });
+    opened.map_err(|cause| PlaceError::Scratch { parent: parent.to_owned(), cause })
+}

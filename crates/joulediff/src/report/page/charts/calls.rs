@@ -1,0 +1,61 @@
+//! A traced run's call time in each phase, under the power of the measured runs (Barba Roque 2024, figures 4.5 and 4.6).
+
+use super::Subject;
+use super::power::draw_curves;
+use super::svg::{BELOW, Canvas, Quantity, plot_edges, rectangle};
+use crate::analysis::model::{Power, Trace};
+use crate::report::tables::traces::LEADERS;
+use crate::words::brief;
+
+const PLOT: f64 = 190.0;
+
+pub(in crate::report::page) fn calls_under_power(
+    subject: Subject,
+    trace: &Trace,
+    width: f64,
+) -> Option<String> {
+    let (mut canvas, edges) = (Canvas::new(width), plot_edges(width));
+    let leaders: Vec<&str> = trace.suspects().into_iter().take(LEADERS).map(|it| &*it.name).collect();
+    let (_, last) = leaders.first().zip(trace.phases.last())?;
+    // Beside the baseline goes the first variant that is compared with it.
+    let other = subject.pictures.drawn.iter().copied().find(|&variant| variant != trace.index);
+    let of = |variant| subject.pictures.power.iter().find(|it| it.variant == variant);
+    let curves: Vec<&Power> =
+        of(trace.index).into_iter().flat_map(|own| [own].into_iter().chain(other.and_then(of))).collect();
+    let (x, above) = match curves.is_empty() {
+        true => (Quantity::new("Time into the run", "s", [0.0, last.measured_s[1]]).along(edges, 70.0), 0.0),
+        false => draw_curves(&mut canvas, subject, &curves)?,
+    };
+
+    // The first two colours are the curves'.
+    let class = |index: usize| format!("c{} solid", if index < leaders.len() { index + 2 } else { 6 });
+    let labels = [&leaders[..], &["others"]].concat();
+    let top = canvas.legend(above, &labels, |canvas, index, (x, y)| {
+        canvas.shape(&class(index), &rectangle([x - 8.0, x + 10.0], [y - 6.0, y + 6.0]), None);
+    });
+    let totals = trace.phases.iter().map(|phase| phase.time_in(|_| true)).chain([0.0]);
+    let y = Quantity::new("Call time, traced", "s", totals).padded().along([top + PLOT, top], 40.0);
+    canvas.x_axis(&x, top + PLOT, top + PLOT);
+    canvas.y_axis(&y, edges[0], edges[1]);
+    for phase in &trace.phases {
+        let [left, right] = phase.measured_s.map(|time| x.at(time));
+        let (inset, mut below) = (((right - left) / 8.0).min(2.0), 0.0);
+        for (index, label) in labels.iter().enumerate() {
+            let time = phase
+                .time_in(|name| leaders.iter().position(|&it| it == name).unwrap_or(leaders.len()) == index);
+            let outline = rectangle([left + inset, right - inset], [y.at(below + time), y.at(below)]);
+            canvas.shape(
+                &class(index),
+                &outline,
+                Some(&format!("{}: {label}, {}", phase.name, brief(time, "s"))),
+            );
+            below += time;
+        }
+    }
+    Some(
+        canvas.finish(
+            top + PLOT + BELOW,
+            "Power over time, and below it the time of traced calls in each phase",
+        ),
+    )
+}

@@ -1,0 +1,180 @@
+//! A stand-alone C benchmark of one traced function, and an experiment that runs it under each variant's C library.
+//!
+//! It is compiled once and started through each variant's own loader, which musl's allows too. So the machine code is
+//! the same, an image needs no compiler, and only the library differs.
+
+use serde_json::{Value, json};
+
+use super::functions::{plain_name, sized_function};
+use super::watch::is_loader;
+use crate::analysis::model::{Analysis, Called, Trace};
+use crate::place::Refusal;
+use crate::store::{Purpose, Status, Store, StoreError, Tool};
+use crate::words::{grouped, percent};
+
+const TEMPLATE: &str = include_str!("../../native/reproducer.c");
+const LARGEST_SIZE: u64 = 1 << 28;
+/// It is sized to take about this long, at so much for a call and for a byte.
+const AIM_NS: f64 = 4e8;
+const CALL_NS: f64 = 4.0;
+const BYTE_NS: f64 = 0.05;
+
+pub(crate) struct Reproducer {
+    pub(crate) function: String,
+    pub(crate) source: String,
+    pub(crate) experiment: String,
+    /// What the user has to fill in or know.
+    pub(crate) remarks: Vec<String>,
+}
+
+/// The function that is asked for; else the one that sampling blamed; else the one with the most traced time.
+pub(crate) fn suspect<'a>(
+    analysis: &'a Analysis,
+    variant: Option<usize>,
+    wanted: Option<&str>,
+) -> Result<(&'a Trace, &'a Called), Refusal> {
+    let is_usable =
+        |it: &&Called| it.sizes.is_some() && sized_function(&it.name).is_some_and(|it| it.call.is_some());
+    let traces = analysis
+        .traces
+        .iter()
+        .filter(|it| it.tool == Tool::Uftrace && variant.is_none_or(|only| only == it.index));
+    let all: Vec<(&Trace, &Called)> = traces
+        .flat_map(|trace| trace.suspects().into_iter().filter(is_usable).map(move |it| (trace, it)))
+        .collect();
+    let named = |name: &str| all.iter().copied().find(|it| plain_name(&it.1.name) == plain_name(name));
+    let mut blamed = analysis.comparisons.iter().filter_map(|it| it.explanation.as_ref()?.functions.first());
+    match (wanted, all.first()) {
+        (_, None) => Err(Refusal::new(
+            "the result has no trace with the sizes of a memory or string function",
+            "measure with --trace, or add a recording that was made with `uftrace record -A memcpy@arg3`",
+        )),
+        (Some(name), _) => named(name).ok_or_else(|| {
+            let known: indexmap::IndexSet<&str> = all.iter().map(|it| &*it.1.name).collect();
+            Refusal::new(
+                format!("the trace has no sizes for `{name}` that a benchmark can use"),
+                format!("choose one of: {}", Vec::from_iter(known).join(", ")),
+            )
+        }),
+        (None, Some(&first)) => Ok(blamed.find_map(|it| named(&it.name)).unwrap_or(first)),
+    }
+}
+
+pub(crate) fn write(
+    store: &Store,
+    analysis: &Analysis,
+    (trace, called): (&Trace, &Called),
+) -> Result<Reproducer, StoreError> {
+    let record = store.traces()?.into_iter().find(|it| (it.variant, it.tool) == (trace.index, trace.tool));
+    let calls =
+        record.and_then(|it| it.functions.into_iter().find(|it| it.name == called.name)).unwrap_or_default();
+    let function = plain_name(&called.name).to_owned();
+    let mut reproducer = Reproducer {
+        source: source(called, &calls.sequence),
+        experiment: head(&function),
+        function,
+        remarks: Vec::new(),
+    };
+    let plan = store.header()?.plan;
+    for index in 0..analysis.variants.len() {
+        reproducer.add_variant(
+            analysis,
+            index,
+            &plan["variants"][index]["work"],
+            loader(store, analysis, index)?,
+        );
+    }
+    Ok(reproducer)
+}
+
+fn source(called: &Called, sequence: &[u64]) -> String {
+    let sizes: Vec<u64> = sequence.iter().map(|&size| size.min(LARGEST_SIZE)).collect();
+    let rows =
+        sizes.chunks(32).map(|row| row.iter().map(|size| format!("{size},")).collect::<Vec<_>>().join(" "));
+    let round_ns: f64 = sizes.iter().map(|&size| CALL_NS + BYTE_NS * size as f64).sum();
+    let (median, small) = called.sizes.as_ref().map_or((0, 0.0), |it| (it.median, it.share_below_8));
+    let about = format!(
+        "It made {} calls. Their median size was {median} bytes, and {} were under 8. Below are {} of them.",
+        grouped(called.calls),
+        percent(small),
+        grouped(sizes.len() as i64)
+    );
+    let values = [
+        ("FUNCTION", plain_name(&called.name).to_owned()),
+        ("ABOUT", about),
+        ("LARGEST", (sizes.iter().max().unwrap_or(&0) + 64).to_string()),
+        ("SIZES", rows.collect::<Vec<_>>().join("\n    ")),
+        ("USUAL", ((AIM_NS / round_ns.max(1.0)) as u64).max(1).to_string()),
+        ("ARGUMENTS", sized_function(&called.name).and_then(|it| it.call).unwrap_or_default().to_owned()),
+    ];
+    values.into_iter().fold(TEMPLATE.to_owned(), |text, (name, value)| text.replace(name, &value))
+}
+
+fn head(function: &str) -> String {
+    format!(
+        "# bench.c under each variant's C library: `joulediff run` this folder.\n\
+         # If an image's glibc is older than this machine's, set CC to a compiler for that one.\n\
+         name = \"{function}-reproducer\"\n\n\
+         [hooks]\nsetup = \"${{CC:-cc}} -O2 bench.c -o {{scratch}}/bench\"\n\n\
+         [work]\npattern = '(\\d+) calls'\nunit = \"call\"\n\n\
+         [phases]\nenabled = false\n"
+    )
+}
+
+/// As it was seen in a traced run, or else in a sampled one.
+fn loader(store: &Store, analysis: &Analysis, variant: usize) -> Result<Option<String>, StoreError> {
+    // Under uftrace, a program that could not load it leaves only its shell to be seen.
+    let traces = analysis.traces.iter().rev().filter(|it| it.index == variant && it.about.obstacle.is_none());
+    let traced = traces.filter_map(|it| it.about.loader.clone()).next();
+    let runs = store.runs(0, 0)?;
+    let run = runs
+        .iter()
+        .find(|it| (it.slot.variant, it.slot.purpose, it.status) == (variant, Purpose::Explain, Status::Ok));
+    let modules = run.map(|run| store.profile(run.id)).transpose()?.flatten().unwrap_or_default().modules;
+    Ok(traced.or(modules.into_iter().filter_map(|it| it.path).find(|path| is_loader(path))))
+}
+
+impl Reproducer {
+    /// `work` is the variant's measured program in the stored plan. Only data is taken from it, never a command.
+    fn add_variant(&mut self, analysis: &Analysis, index: usize, work: &Value, loader: Option<String>) {
+        let variant = &analysis.variants[index];
+        if variant.places.iter().any(|place| place.role == "measured") {
+            return self.remarks.push(format!("`{}` ran on another machine, and is left out.", variant.name));
+        }
+        let service = work["site"]["compose"]["service"].as_str().map(|name| format!("service {name}"));
+        let image =
+            variant.images.iter().find(|it| it.role == "measured" || Some(&it.role) == service.as_ref());
+        if loader.is_none() {
+            let fix = "Put the path of its loader before the program in its command, or give it an image.";
+            self.remarks.push(format!(
+                "The C library of `{}` is not known, so it gets the usual one. {fix}",
+                variant.name
+            ));
+        }
+        let program = if image.is_some() { "/bench" } else { "{scratch}/bench" };
+        let mut keys = vec![("name".to_owned(), json!(variant.name))];
+        if let Some(image) = image {
+            let own = [
+                ("image", json!(image.id)),
+                ("entrypoint", json!([])),
+                ("volumes", json!(["{scratch}/bench:/bench:ro"])),
+            ];
+            keys.extend(own.map(|(key, value)| (format!("measured.{key}"), value)));
+        }
+        for name in ["LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBC_TUNABLES"] {
+            match work["env"][name].as_str() {
+                Some(value) if value.contains('{') => self
+                    .remarks
+                    .push(format!("`{}` had {name}={value}. Add it, with the real path.", variant.name)),
+                value => keys.extend(value.map(|value| (format!("measured.env.{name}"), json!(value)))),
+            }
+        }
+        keys.push((
+            "measured.command".to_owned(),
+            json!(loader.as_deref().into_iter().chain([program]).collect::<Vec<_>>()),
+        ));
+        // JSON's strings and lists are TOML's too, but for this one character.
+        let lines = keys.iter().map(|(key, value)| format!("{key} = {value}\n").replace('\u{7f}', "\\u007f"));
+        self.experiment += &format!("\n[[variants]]\n{}", lines.collect::<String>());
+    }
+}

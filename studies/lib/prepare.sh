@@ -1,0 +1,119 @@
+# shellcheck shell=bash
+# What the studies' `prepare` scripts share. Each is called with its cache folder, and fills that once.
+# Nothing is installed, and root is not needed: Debian's or Ubuntu's packages are only unpacked.
+set -euo pipefail
+cache=$1
+study=$(cd "$(dirname "$0")" && pwd)
+lib=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+arch=$(uname -m)
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# need COMMAND:PACKAGE...
+need() {
+    local missing=() pair
+    for pair in "$@"; do command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}"); done
+    [ ${#missing[@]} = 0 ] || fail "This study needs more. On Debian or Ubuntu: sudo apt-get install ${missing[*]}"
+}
+
+# begin [TEXT...]: ends the script if the cache was made from the same files and texts. Else it empties the cache.
+begin() {
+    mkdir -p "$cache"
+    exec 9>"$cache/lock"
+    flock 9
+    stamp=$( (find "$study" "$lib" -name target -prune -o -type f ! -name '*.md' \( ! -name '*.toml' -o -name Cargo.toml \) -print0 |
+        sort -z | xargs -0 cat && echo "$@") | sha256sum)
+    [ "$(cat "$cache/stamp" 2>/dev/null)" != "$stamp" ] || exit 0
+    find "$cache" -mindepth 1 -maxdepth 1 ! -name lock -exec rm -rf {} +
+    work=$cache/work
+    mkdir "$work"
+    # Scripts that run in a container or a guest have to be where those can see them.
+    [ ! -e "$study/roles" ] || cp "$study/roles" "$lib/roles.sh" "$cache/"
+}
+
+finish() {
+    rm -rf "$work"
+    echo "$stamp" >"$cache/stamp"
+}
+
+# private COMMAND...: apt-get or apt-cache with lists of its own, which include source packages.
+private() {
+    local home=$work/apt
+    command -v apt-get >/dev/null || fail "This study takes its programs from Debian's or Ubuntu's packages, and there is no apt-get here."
+    local options=(-o "Dir::Etc::SourceList=$home/sources.list" -o "Dir::Etc::SourceParts=$home/parts" -o Debug::NoLocking=1
+        -o "Dir::State::Lists=$home/lists" -o "Dir::Cache=$home" -o "APT::Sandbox::User=$(id -un)" -q)
+    if [ ! -e "$home/updated" ]; then
+        mkdir -p "$home/parts" "$home/lists/partial" "$home/archives/partial"
+        sed -nE 's/^deb( .*)/&\ndeb-src\1/p' /etc/apt/sources.list >"$home/sources.list" 2>/dev/null || true
+        for sources in /etc/apt/sources.list.d/{debian,ubuntu}.sources; do
+            [ ! -e "$sources" ] || sed -E 's/^Types:.*/Types: deb deb-src/' "$sources" >"$home/parts/${sources##*/}"
+        done
+        apt-get "${options[@]}" update >&2
+        touch "$home/updated"
+    fi
+    "$1" "${options[@]}" "${@:2}"
+}
+
+# depended_on PACKAGE PATTERN: the package that a version-less name stands for.
+depended_on() {
+    private apt-cache depends "$1" | grep -oE "Depends: $2\S*" | cut -d' ' -f2 | sed -n 1p
+}
+
+# unpack PACKAGE...: puts them in CACHE/root, with whatever they need that this machine lacks.
+unpack() {
+    private apt-get install --download-only --reinstall --no-install-recommends -y "$@" || fail "Cannot fetch: $*"
+    local package link
+    for package in "$work"/apt/archives/*.deb; do
+        # Another build of the C library would not suit this machine's loader.
+        [[ $package == */libc6_* ]] || dpkg-deb -x "$package" "$cache/root"
+        rm "$package"
+    done
+    find "$cache/root" -type l -lname '/*' -print0 | while read -rd '' link; do
+        [ ! -e "$cache/root$(readlink "$link")" ] || ln -sfn "$cache/root$(readlink "$link")" "$link"
+    done
+}
+
+# The context for lib/Dockerfile. Its containers get this machine's /usr, so that every place runs the same binaries.
+image() {
+    [ -L /lib ] || fail "The container takes this machine's /usr, so /lib has to be a link into that, as since Debian 12."
+    mkdir -p "$cache"/image/files/{etc,tmp}
+    chmod 1777 "$cache/image/files/tmp"
+    for folder in bin sbin lib lib64; do ln -s "usr/$folder" "$cache/image/files/"; done
+    printf 'root:x:0:0::/tmp:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n' >"$cache/image/files/etc/passwd"
+    printf 'root:x:0:\nnogroup:x:65534:\n' >"$cache/image/files/etc/group"
+}
+
+# Makes CACHE/vmlinuz: Debian's kernel, with the modules that a guest needs.
+kernel() {
+    local package
+    package=$(depended_on "linux-image-$(dpkg --print-architecture)" linux-image-) ||
+        fail "Debian's kernel package is not on offer here. Name a kernel of your own: --set kernel=/boot/vmlinuz"
+    (cd "$work" && private apt-get download "$package")
+    mkdir "$cache/kernel"
+    # Not every release has every one of these.
+    dpkg-deb --fsys-tarfile "$work/$package"_*.deb | tar -x -C "$cache/kernel" --no-same-owner --wildcards './boot/vmlinuz*' \
+        '*'{virtio,9p,overlay,netfs,fscache,failover}'*.ko*' || true
+    ln -s "$cache"/kernel/boot/vmlinuz-* "$cache/vmlinuz"
+    [ -e "$cache/vmlinuz" ] || fail "$package holds no kernel. Name one of your own: --set kernel=/boot/vmlinuz"
+}
+
+# Sets musl_cc and musl_libc, unpacking the packages if the machine does not have them.
+# shellcheck disable=SC2034 # they are for the caller
+find_musl() {
+    if command -v musl-gcc >/dev/null; then
+        musl_cc=musl-gcc musl_libc=/lib/ld-musl-$arch.so.1
+        return
+    fi
+    command -v apt-get >/dev/null || fail "This study needs musl-gcc."
+    mkdir -p "$work/musl"
+    (cd "$work/musl" && private apt-get download musl musl-dev && for package in ./*.deb; do dpkg-deb -x "$package" .; done)
+    # Debian keeps the library under /lib or /usr/lib, depending on the release.
+    musl_libc=$(find "$work/musl" -name libc.so -type f)
+    local libraries=$work/musl/usr/lib/$arch-linux-musl
+    [ "$musl_libc" = "$libraries/libc.so" ] || ln -sf "$musl_libc" "$libraries/libc.so"
+    sed -E "s#/usr/(include|lib)/$arch-linux-musl#$work/musl&#g" "$libraries/musl-gcc.specs" >"$work/musl/specs"
+    musl_cc="gcc -specs $work/musl/specs"
+}

@@ -6,7 +6,9 @@ use super::model::{Alignment, Called, CalledInPhase, Checkpoint, Sizes, Trace, T
 use super::pairs::counts;
 use super::phases::{DEFAULT_PARTS, Layout, alignment};
 use super::timeline::Timeline;
-use crate::store::{Calls, Header, Phasing, Purpose, RunSummary, Store, StoreError, TraceRecord, Warning};
+use crate::store::{
+    Calls, Header, Phasing, Purpose, RunSummary, Series, Store, StoreError, TraceRecord, Warning,
+};
 use crate::trace::functions::set_aside;
 use crate::words::count;
 
@@ -23,11 +25,17 @@ pub(super) struct Measured<'a> {
 
 /// One that is aligned with nothing.
 pub(crate) fn alone(record: &TraceRecord) -> Trace {
+    // A recording that does not say how long it was has no window.
+    let within = |series: &Series, all: i64| {
+        if record.duration_ns > 0 { series.between(0, record.duration_ns) as i64 } else { all }
+    };
     let called = |it: &Calls| Called {
         name: it.name.clone(),
         calls: it.calls,
         time_s: seconds(it.total_ns),
         self_time_s: seconds(it.self_ns),
+        calls_in_window: within(&it.calls_series, it.calls),
+        self_time_in_window_s: seconds(within(&it.self_series, it.self_ns)),
         set_aside: set_aside(&it.name, record.tool),
         sizes: sizes(&it.sizes),
     };
@@ -40,6 +48,7 @@ pub(crate) fn alone(record: &TraceRecord) -> Trace {
         about: record.about.clone(),
         time_s: seconds(record.duration_ns),
         calls: functions.iter().fold(0, |sum, it| it.calls.saturating_add(sum)),
+        calls_in_window: functions.iter().fold(0, |sum, it| it.calls_in_window.saturating_add(sum)),
         functions,
         alignment: None,
         phases: Vec::new(),

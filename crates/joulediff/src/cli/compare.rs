@@ -136,7 +136,7 @@ impl Compare {
                 };
                 let far = machine
                     .filter(|&it| it != "host")
-                    .map(|it| Far::Ssh(Ssh { destination: it.clone(), options: Vec::new() }));
+                    .map(|it| Far::Ssh(Ssh { destination: it.clone(), address: None, options: Vec::new() }));
                 variants.push(Variant {
                     name,
                     parameters: values.clone(),

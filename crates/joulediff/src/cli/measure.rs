@@ -14,7 +14,7 @@ use super::reporting::{Age, Reporting};
 use super::{Ending, output};
 use crate::analysis::Question;
 use crate::bench::Suite;
-use crate::experiment::{CpuList, Plan};
+use crate::experiment::{CpuList, Plan, Variant};
 use crate::interrupt::{Interrupt, Interrupted};
 use crate::machine::checkup::{FILTERING, FILTERING_FIX};
 use crate::machine::tuning::{Tuned, TuningError};
@@ -189,7 +189,7 @@ fn begin(store: &Store, plan: &Plan, rig: &Rig, machine: Machine) -> miette::Res
             .warnings
             .iter()
             .chain(&shared_setup(plan))
-            .chain(&unbilled(&rig.metering))
+            .chain(&unbilled(plan, &rig.metering))
             .chain(&filtered(&wanted))
             .chain(rig.suite.iter().flat_map(|suite| &suite.warnings))
             .chain(&short_samples(rig))
@@ -247,11 +247,22 @@ fn short_samples(rig: &Rig) -> Vec<Warning> {
 }
 
 /// A sensor sees the whole package or machine.
-fn unbilled(metering: &Metering) -> Option<Warning> {
-    (metering.sees_everything() && metering.channels().iter().any(|channel| channel.name == APPORTIONED)).then(|| {
-        Warning::new("load-included", "The sensor cannot tell the measured service from its load and helpers, so their energy is in its figures.")
-            .with_help("--channel apportioned gives the service's share by CPU time; or give them the CPUs of another socket")
-    })
+fn unbilled(plan: &Plan, metering: &Metering) -> Option<Warning> {
+    let shares_far = |it: &Variant| {
+        it.members().filter(|member| member.1.ssh().is_some_and(|ssh| Some(ssh) == it.work.ssh())).count() > 1
+    };
+    let help = match metering.channels().iter().any(|channel| channel.name == APPORTIONED) {
+        true => {
+            "--channel apportioned gives the service's share by CPU time; or give them the CPUs of another socket"
+        }
+        false => plan
+            .variants
+            .iter()
+            .any(shares_far)
+            .then_some("to leave them out, run them on another machine")?,
+    };
+    let message = "The sensor cannot tell the measured service from its load and helpers, so their energy is in its figures.";
+    metering.sees_everything().then(|| Warning::new("load-included", message).with_help(help))
 }
 
 /// It matters only if the processor's own counters are read.

@@ -49,6 +49,11 @@ pub(crate) enum PlanError {
     #[error("tuning would change this machine, and the work runs on `{0}`")]
     #[diagnostic(help("leave it out, and tune that machine in the hooks `setup` and `cleanup`"))]
     TuningElsewhere(String),
+    #[error("in `{0}`, a program on another machine could not reach a container or guest on this one")]
+    #[diagnostic(help(
+        "their ports are published on the loopback address only; give the container network = \"host\""
+    ))]
+    OutOfReach(String),
     #[error("a verdict above idle needs an idle power")]
     #[diagnostic(help("leave out --idle 0, or give --idle-power"))]
     NoIdle,
@@ -85,6 +90,11 @@ impl Plan {
                 program.argv()?;
                 // Another machine's CPUs are known once it is reached.
                 program.ssh().map_or_else(|| program.check_cpus(allowed), |_| Ok(()))?;
+            }
+            let is_enclosed =
+                |it: &Program| it.ssh().is_none() && (it.guest().is_some() || !is_on_host_network(&it.site));
+            if variant.members().skip_while(|it| !is_enclosed(it.1)).any(|it| it.1.ssh().is_some()) {
+                return Err(PlanError::OutOfReach(variant.name.clone()));
             }
             if variant.name.trim().is_empty() {
                 return Err(PlanError::EmptyName);
@@ -139,12 +149,9 @@ impl Plan {
     fn check_ports(&self) -> Result<(), PlanError> {
         let mut taken = HashSet::new();
         for variant in self.variants.iter().filter(|_| self.protocol.together) {
-            let on_host = |site: &Site| {
-                site.is_host() || matches!(site, Site::Container(it) if it.network.as_deref() == Some("host"))
-            };
             let mut fixed = variant
                 .members()
-                .filter(|(_, program)| on_host(&program.site) && program.guest().is_none())
+                .filter(|(_, program)| is_on_host_network(&program.site) && program.guest().is_none())
                 .filter_map(|(_, program)| Some((program.ssh(), program.port?)));
             if let Some((_, port)) = fixed.find(|&port| !taken.insert(port) || self.effort.prove.is_some()) {
                 return Err(PlanError::SharedPort { name: variant.name.clone(), port });
@@ -152,6 +159,10 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+fn is_on_host_network(site: &Site) -> bool {
+    site.is_host() || matches!(site, Site::Container(it) if it.network.as_deref() == Some("host"))
 }
 
 impl Program {

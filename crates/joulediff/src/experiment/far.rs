@@ -17,6 +17,8 @@ pub(crate) enum Far {
 pub(crate) struct Ssh {
     /// As `ssh` takes it.
     pub(crate) destination: String,
+    /// Where its services are reached, if not at the host name that `ssh` dials.
+    pub(crate) address: Option<String>,
     pub(crate) options: Vec<String>,
 }
 
@@ -37,7 +39,7 @@ pub(crate) struct Guest {
     pub(crate) prepare: Option<String>,
     pub(crate) options: Vec<String>,
     #[serde(skip)]
-    pub(crate) boot_timeout: Duration,
+    pub(crate) boot_timeout: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

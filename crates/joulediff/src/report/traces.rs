@@ -6,17 +6,20 @@ use super::{plain, sentences};
 use crate::analysis::model::{Analysis, Trace};
 use crate::store::{Tool, Warning};
 use crate::trace::reproducer;
-use crate::words::{count, listed};
+use crate::words::{count, listed, percent};
 
 /// What it covers, and how it was laid against the measured runs.
-pub(super) fn remarks(trace: &Trace) -> String {
+pub(super) fn remarks(trace: &Trace) -> Vec<String> {
     let programs = Some(listed(trace.about.programs.iter().cloned())).filter(|it| !it.is_empty());
     let programs = programs.map(|it| format!("These are the calls that {it} made directly."));
     let alignment = trace.alignment.as_ref().map(|alignment| match alignment.checkpoints.len() {
         0 => "It has no line of output in common with the measured runs, and is aligned with them by equal parts.".to_owned(),
         found => format!("It is aligned with the measured runs at {}.", count(found, "checkpoint")),
     });
-    plain(&programs.into_iter().chain(alignment).collect::<Vec<_>>().join(" "))
+    let outside = trace.share_outside().map(|share| {
+        format!("{} of the calls lie outside the window, and have no part in its times.", percent(share))
+    });
+    programs.into_iter().chain(outside).chain(alignment).map(|it| plain(&it)).collect()
 }
 
 fn lines(trace: &Trace, most: usize) -> Vec<String> {
@@ -33,11 +36,7 @@ fn lines(trace: &Trace, most: usize) -> Vec<String> {
             trace.variant.as_deref().unwrap_or("the program")
         ))),
     }
-    lines.extend(
-        Some(remarks(trace))
-            .filter(|it| trace.tool == Tool::Uftrace && !it.is_empty())
-            .map(|it| format!("  {it}")),
-    );
+    lines.extend(remarks(trace).iter().filter(|_| trace.tool == Tool::Uftrace).map(|it| format!("  {it}")));
     lines
 }
 

@@ -72,8 +72,10 @@ impl Machines {
         self.remote(plan.variants[0].work.ssh()).map_or_else(CpuList::allowed, |remote| remote.facts().cpus)
     }
 
-    pub(super) fn links(&self) -> Vec<Arc<Link>> {
-        self.remotes.values().map(|remote| remote.link()).collect()
+    /// Whether a lost link may be all that is behind this error.
+    pub(super) fn explain(&self, error: &RunError) -> bool {
+        matches!(error, RunError::Failed { .. } | RunError::Place(PlaceError::LinkLost(_)))
+            && self.remotes.values().any(|remote| remote.link().is_lost())
     }
 
     /// Reaches again those whose link was lost.

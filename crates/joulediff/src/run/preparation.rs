@@ -24,6 +24,8 @@ impl Runner<'_> {
             self.set_up[index] =
                 self.rig.hook("set-up", setup, &self.rig.variables(index, None), &self.rig.directories())?;
         }
+        // A set-up may well have restarted another machine.
+        self.rig.machines.mend()?;
         self.rig.prepare_images(self.store, &mut |doing| (self.show)(&step(doing)))?;
         self.rig.prepare_machines(self.store, &mut |doing| (self.show)(&step(doing)))?;
 
@@ -35,8 +37,10 @@ impl Runner<'_> {
                 let doing = self.doing(&format!("warm-up {} of {warmups}", round + 1), &slots);
                 (self.show)(&Progress { may_be_long: false, ..step(doing) });
                 self.rig.machines.mend()?;
-                let Made { runs, afterwards } =
-                    self.rig.make(&slots, true)?.expect("warm-ups are not sampled");
+                let Made { runs, afterwards } = match self.rig.make(&slots, true) {
+                    Err(error) if self.rig.machines.explain(&error) => continue,
+                    made => made?.expect("warm-ups are not sampled"),
+                };
                 let mut failed = runs
                     .into_iter()
                     .filter(|one| matches!(one.run.status, Status::Failed | Status::TimedOut));
@@ -78,6 +82,7 @@ impl Runner<'_> {
         };
         let _loops =
             cpus.iter().flat_map(CpuList::iter).map(start).collect::<Result<Vec<Task>, RunError>>()?;
+        self.rig.machines.mend()?;
         let mut far_loops = Vec::new();
         for remote in
             self.plan.measured_machines().into_iter().filter_map(|ssh| self.rig.machines.remote(ssh))

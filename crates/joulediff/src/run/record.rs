@@ -229,7 +229,7 @@ impl Rig<'_> {
             let message = format!(
                 "`{name}` runs for less than the {least:?} that the meter needs, so its energy is coarse."
             );
-            let help = "give it more to do; it is not repeated within a window if it is a service, has hooks for each run, or under --no-repeat";
+            let help = "give it more to do; it is not repeated within a window if it is a service, has hooks for each run, runs on another machine, or under --no-repeat";
             warnings.push(Warning::new("short-run", message).with_help(help));
         } else if window / seen.repeats.max(1) < SHORTEST_COMMAND {
             let message = format!(

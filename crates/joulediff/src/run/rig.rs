@@ -208,12 +208,10 @@ impl<'a> Rig<'a> {
         // Nor can phases be found in several runs on end, so with those only the meter may ask for it.
         let for_samples =
             if is_sampled && self.plan.phases.is_none() { SAMPLED_WINDOW } else { Duration::ZERO };
+        // Between two repeats on another machine, the window would wait for the network.
+        let can_repeat = protocol.repeat && !has_state && variant.work.far.is_none();
         Limits {
-            fill: if protocol.repeat && !has_state {
-                self.metering.min_window().max(for_samples)
-            } else {
-                Duration::ZERO
-            },
+            fill: if can_repeat { self.metering.min_window().max(for_samples) } else { Duration::ZERO },
             timeout: self.plan.effort.timeout,
             linger: protocol.linger,
             ignore_failure: protocol.ignore_failure,

@@ -3,7 +3,7 @@
 use super::rig::Made;
 use super::{Progress, RunError, Runner};
 use crate::experiment::schedule;
-use crate::place::{PlaceError, Refusal};
+use crate::place::Refusal;
 use crate::store::{Purpose, Slot, Status};
 
 /// How often a run is tried that was spoilt by something other than its own command.
@@ -51,13 +51,7 @@ impl Runner<'_> {
                 let made = match self.rig.make(slots, false) {
                     Ok(Ok(made)) => made,
                     Ok(Err(refused)) => return Ok(Err(refused)),
-                    // Whatever failed before the window may have failed for that.
-                    Err(RunError::Failed { .. } | RunError::Place(PlaceError::LinkLost(_)))
-                        if attempt < ATTEMPTS
-                            && self.rig.machines.links().iter().any(|link| link.is_lost()) =>
-                    {
-                        continue;
-                    }
+                    Err(error) if attempt < ATTEMPTS && self.rig.machines.explain(&error) => continue,
                     Err(error) => return Err(error),
                 };
                 if self.save(made, attempt == ATTEMPTS)? {
@@ -99,6 +93,9 @@ impl Runner<'_> {
         self.rig.images.engine().filter(|_| !errors.is_empty()).map_or(Ok(()), |engine| engine.check())?;
         match errors.into_iter().next().filter(|_| stops) {
             Some(error) => Err(error),
+            None if afterwards.as_ref().is_err_and(|error| self.rig.machines.explain(error)) => {
+                Ok(!is_spoilt)
+            }
             None => afterwards.map(|()| !is_spoilt),
         }
     }

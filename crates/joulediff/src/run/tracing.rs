@@ -11,7 +11,6 @@ use super::transcript::Transcript;
 use super::{Progress, Rig, RunError, Runner, window};
 use crate::experiment::parameters::fill;
 use crate::experiment::{Tracing, Variant};
-use crate::files;
 use crate::place::{PlaceError, Task, Wrapper};
 use crate::store::{LogLine, Purpose, Slot, Stream, Tool, TraceAbout, TraceRecord, Warning};
 use crate::trace::{Kit, Recording, Tally, TraceError, Watch, read_strace};
@@ -43,7 +42,7 @@ impl Runner<'_> {
                     .filter(|_| traced.as_ref().is_ok_and(|it| it.about.obstacle.is_none()));
                 let kept = kept.map(|folder| {
                     let folder = self.plan.directory.join(fill(folder, &self.rig.directories()));
-                    keep(&kit.output(tool), &folder, &self.rig.secrets.hide(&variant.name), tool)
+                    kit.keep(tool, &folder, &variant.name, &self.rig.secrets)
                 });
                 kit.clear(tool);
                 self.store.add_trace(&traced?)?;
@@ -90,8 +89,9 @@ impl Rig<'_> {
         if trace.about.obstacle.is_none() {
             trace.about.obstacle = match self.sum_up(&mut trace, start, &kit.output(tool)) {
                 Err(TraceError::Interrupted(interrupted)) => return Err(interrupted.into()),
+                Err(error) => Some(format!("its recording is unusable ({error})")),
                 Ok(()) if !trace.functions.is_empty() => None,
-                _ => Some(
+                Ok(()) => Some(
                     "it recorded no calls, as happens with a program that is static or set-user-ID"
                         .to_owned(),
                 ),
@@ -205,30 +205,4 @@ fn why_not_loaded(output: &str) -> Option<String> {
         _ => return None,
     };
     Some(format!("it cannot load into the program: {reason}"))
-}
-
-/// Copies a recording into `folder`, under a name that is free.
-fn keep(output: &Path, folder: &Path, variant: &str, tool: Tool) -> std::io::Result<()> {
-    let name: String =
-        variant.chars().map(|it| if it.is_alphanumeric() { it } else { '-' }).take(50).collect();
-    let numbered = |number: u32| {
-        folder.join(format!(
-            "{name}{}.{}",
-            if number > 1 { format!("-{number}") } else { String::new() },
-            tool.word()
-        ))
-    };
-    let target = (1..).map(numbered).find(|path| !path.exists()).expect("some number is free");
-    let copy = |from: &Path, to: &Path| {
-        files::replace(to, |out| std::io::copy(&mut std::fs::File::open(from)?, out).map(drop))
-    };
-    match tool {
-        Tool::Strace => copy(output, &target),
-        Tool::Uftrace => files::create_folder(&target, |draft| {
-            let mut entries = std::fs::read_dir(output)?
-                .flatten()
-                .filter(|it| it.file_type().is_ok_and(|kind| kind.is_file()));
-            entries.try_for_each(|entry| copy(&entry.path(), &draft.join(entry.file_name())))
-        }),
-    }
 }

@@ -202,7 +202,7 @@ CREATE TABLE calls (
     self_ns      INTEGER NOT NULL, -- without the traced calls within it
     calls_series BLOB NOT NULL,
     self_series  BLOB NOT NULL,
-    sizes        BLOB NOT NULL, -- pairs of a size in bytes and its count
+    sizes        BLOB NOT NULL, -- within the window: pairs of a size in bytes and its count
     sequence     TEXT NOT NULL, -- a JSON array: stretches of its sizes, in the order called
     PRIMARY KEY (trace, name)
 );

@@ -48,7 +48,7 @@ pub(crate) struct Calls {
     /// Both are cumulative, by the time that each call returned.
     pub(crate) calls_series: Series,
     pub(crate) self_series: Series,
-    /// Sizes in bytes, rising, each with its count.
+    /// Sizes in bytes within the window, rising, each with its count.
     pub(crate) sizes: Vec<(i64, i64)>,
     pub(crate) sequence: Vec<u64>,
 }

@@ -13,9 +13,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::functions::SIZED;
-use crate::files::on_path;
+use crate::files::{self, on_path};
 use crate::place::container::WRAPPER_MOUNT_POINT;
 use crate::place::{Refusal, Wrapper};
+use crate::secrets::Secrets;
 use crate::store::Tool;
 
 const OPEN_FOLDERS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/open_folders.so"));
@@ -51,6 +52,44 @@ impl Kit {
     /// Where this tool's recording lands.
     pub(crate) fn output(&self, tool: Tool) -> PathBuf {
         self.folder.join("out").join(tool.word())
+    }
+
+    /// Copies that recording into `folder`, under a name that is free.
+    pub(crate) fn keep(&self, tool: Tool, folder: &Path, variant: &str, secrets: &Secrets) -> io::Result<()> {
+        let name: String = secrets
+            .hide(variant)
+            .chars()
+            .map(|it| if it.is_alphanumeric() { it } else { '-' })
+            .take(50)
+            .collect();
+        let names = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
+        let target = names
+            .map(|name| folder.join(format!("{name}.{}", tool.word())))
+            .find(|path| !path.exists())
+            .expect("some number is free");
+        let copy = |from: &Path, to: &Path| {
+            files::replace(to, |out| match from.ends_with("info") {
+                // It quotes the whole command.
+                true => {
+                    fs::read(from)?.split_inclusive(|&byte| byte == b'\n').try_for_each(|line| {
+                        match line.starts_with(b"cmdline:") {
+                            true => out.write_all(secrets.hide(&String::from_utf8_lossy(line)).as_bytes()),
+                            false => out.write_all(line),
+                        }
+                    })
+                }
+                false => io::copy(&mut fs::File::open(from)?, out).map(drop),
+            })
+        };
+        match tool {
+            Tool::Strace => copy(&self.output(tool), &target),
+            Tool::Uftrace => files::create_folder(&target, |draft| {
+                let mut entries = fs::read_dir(self.output(tool))?
+                    .flatten()
+                    .filter(|it| it.file_type().is_ok_and(|kind| kind.is_file()));
+                entries.try_for_each(|entry| copy(&entry.path(), &draft.join(entry.file_name())))
+            }),
+        }
     }
 
     /// Removes that recording, and the shared memory that a killed uftrace leaves.

@@ -68,6 +68,12 @@ pub(crate) fn write(
     let record = store.traces()?.into_iter().find(|it| (it.variant, it.tool) == (trace.index, trace.tool));
     let calls =
         record.and_then(|it| it.functions.into_iter().find(|it| it.name == called.name)).unwrap_or_default();
+    if calls.sequence.is_empty() {
+        return Err(StoreError::Damaged {
+            path: store.path().to_owned(),
+            detail: "a trace has lost its sizes".to_owned(),
+        });
+    }
     let function = plain_name(&called.name).to_owned();
     let mut reproducer = Reproducer {
         source: source(called, &calls.sequence),
@@ -77,12 +83,7 @@ pub(crate) fn write(
     };
     let plan = store.header()?.plan;
     for index in 0..analysis.variants.len() {
-        reproducer.add_variant(
-            analysis,
-            index,
-            &plan["variants"][index]["work"],
-            loader(store, analysis, index)?,
-        );
+        reproducer.add_variant(analysis, index, &plan, loader(store, analysis, index)?);
     }
     Ok(reproducer)
 }
@@ -115,7 +116,7 @@ fn head(function: &str) -> String {
         "# bench.c under each variant's C library: `joulediff run` this folder.\n\
          # If an image's glibc is older than this machine's, set CC to a compiler for that one.\n\
          name = \"{function}-reproducer\"\n\n\
-         [hooks]\nsetup = \"${{CC:-cc}} -O2 bench.c -o {{scratch}}/bench\"\n\n\
+         [hooks]\nsetup = \"${{CC:-cc}} -O2 -fno-stack-protector bench.c -o {{scratch}}/bench\"\n\n\
          [work]\npattern = '(\\d+) calls'\nunit = \"call\"\n\n\
          [phases]\nenabled = false\n"
     )
@@ -135,9 +136,26 @@ fn loader(store: &Store, analysis: &Analysis, variant: usize) -> Result<Option<S
 }
 
 impl Reproducer {
-    /// `work` is the variant's measured program in the stored plan. Only data is taken from it, never a command.
-    fn add_variant(&mut self, analysis: &Analysis, index: usize, work: &Value, loader: Option<String>) {
-        let variant = &analysis.variants[index];
+    /// The C library may lie in one of the variant's own. None is written to.
+    fn volumes(&mut self, variant: &str, plan: &Value, work: &Value) -> Vec<String> {
+        let written =
+            work["site"]["container"]["volumes"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let (lost, kept): (Vec<&str>, Vec<&str>) = written.partition(|volume| volume.contains('{'));
+        self.remarks.extend(
+            lost.iter()
+                .map(|it| format!("`{variant}` had the volume {it}. If its C library lies there, add it.")),
+        );
+        let read_only = |volume: &str| {
+            let (source, rest) = volume.split_once(':')?;
+            let source = std::path::Path::new(plan["directory"].as_str()?).join(source);
+            Some(format!("{}:{}:ro", source.display(), rest.split(':').next()?))
+        };
+        kept.into_iter().filter_map(read_only).chain(["{scratch}/bench:/bench:ro".to_owned()]).collect()
+    }
+
+    /// Only paths are taken from the stored plan, never a command.
+    fn add_variant(&mut self, analysis: &Analysis, index: usize, plan: &Value, loader: Option<String>) {
+        let (variant, work) = (&analysis.variants[index], &plan["variants"][index]["work"]);
         if variant.places.iter().any(|place| place.role == "measured") {
             return self.remarks.push(format!("`{}` ran on another machine, and is left out.", variant.name));
         }
@@ -157,7 +175,7 @@ impl Reproducer {
             let own = [
                 ("image", json!(image.id)),
                 ("entrypoint", json!([])),
-                ("volumes", json!(["{scratch}/bench:/bench:ro"])),
+                ("volumes", json!(self.volumes(&variant.name, plan, work))),
             ];
             keys.extend(own.map(|(key, value)| (format!("measured.{key}"), value)));
         }

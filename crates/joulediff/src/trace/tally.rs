@@ -114,7 +114,9 @@ impl Tally {
         if let Some([count, time]) = stretches.get_mut(self.current) {
             (*count, *time) = (*count + 1, time.saturating_add(call.self_ns));
         }
-        if let Some(size) = call.size {
+        // Before the window a service starts up, which says little of its work.
+        if let Some(size) = call.size.filter(|_| edges.len() == 1 || (1..edges.len()).contains(&self.current))
+        {
             sizes.get_or_insert_default().add(size, &mut self.chance);
         }
     }
@@ -197,7 +199,7 @@ mod tests {
             calls.iter().for_each(|&(at, size)| tally.add(Call { function, at: at + 77, total_ns: 3, self_ns: 2, size: Some(size) }));
             let (found, within) = (&tally.finish()[0], calls.iter().filter(|it| from < it.0 && it.0 <= to).count() as f64);
             prop_assert_eq!([found.calls_series.between(from, to), found.self_series.between(from, to)], [within, 2.0 * within]);
-            prop_assert_eq!([found.calls, found.sizes.iter().map(|it| it.1).sum()], [calls.len() as i64; 2]);
+            prop_assert_eq!([found.calls, found.sizes.iter().map(|it| it.1).sum()], [calls.len() as i64, calls.iter().filter(|it| (1..=10_000).contains(&it.0)).count() as i64]);
             prop_assert!(found.sizes.is_sorted_by(|a, b| a.0 < b.0));
         }
     }

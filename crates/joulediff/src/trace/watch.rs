@@ -15,6 +15,9 @@ const EVERY: Duration = Duration::from_millis(5);
 /// After SIGTERM, a program that goes on filling the disk has this long.
 const GRACE: Duration = Duration::from_secs(3);
 
+/// A tracer that has nothing left to trace, and writes nothing for this long, is stuck.
+const LONGEST_STANDSTILL: Duration = Duration::from_secs(30);
+
 pub(crate) struct Watch {
     stop: Sender<()>,
     thread: JoinHandle<Seen>,
@@ -49,6 +52,7 @@ impl Watch {
         let thread = std::thread::spawn(move || {
             let (mut seen, mut tracer, mut most_ticks) = (Seen::default(), None, 0);
             let (mut last_alive, mut ended) = (Instant::now(), None::<Instant>);
+            let mut progress = (0, Instant::now());
             while stopped.recv_timeout(EVERY) == Err(RecvTimeoutError::Timeout) {
                 let all: Vec<Process> = descendants(keeper).into_iter().filter_map(process).collect();
                 tracer =
@@ -65,8 +69,13 @@ impl Watch {
                 if traced().next().is_none() || traced().any(|it| Some(it.parent) == tracer) {
                     last_alive = Instant::now();
                 }
-                let is_full = size(&output) > limit;
-                seen.is_cut |= is_full && traced().next().is_some();
+                let written = size(&output);
+                if written != progress.0 || all.is_empty() || traced().next().is_some() {
+                    progress = (written, Instant::now());
+                } else if progress.1.elapsed() > LONGEST_STANDSTILL {
+                    task.abort();
+                }
+                seen.is_cut |= written > limit && traced().next().is_some();
                 seen.has_lingered |= linger.is_some_and(|linger| last_alive.elapsed() > linger);
                 match ended {
                     None if seen.is_cut || seen.has_lingered => {

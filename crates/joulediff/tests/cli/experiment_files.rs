@@ -168,6 +168,7 @@ fn keys_for_other_machines_that_cannot_work_are_refused_and_host_stays_text_with
         ("ssh = '-oProxyCommand=x'", "is not a destination"),
         ("ssh = 'a'\ndockerfile = 'file'", "not built over ssh"),
         ("ssh = 'a'\nqemu.kernel = 'file'", "cannot be booted over ssh"),
+        ("image = 'a'\n[load]\nssh = 'b'\ncommand = 'true'", "could not reach a container"),
         ("ssh_options = ['-4']", "has no effect"),
         ("image = 'a'\nqemu.kernel = 'file'", "both a container and a virtual machine"),
         ("qemu.memory = '2G'", "nothing to boot"),

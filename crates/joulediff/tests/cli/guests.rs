@@ -9,7 +9,7 @@ const STUDIES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../studies");
 
 fn kernel(sandbox: &Sandbox) -> String {
     let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/kernel");
-    sandbox.write("fetch/prepare", format!(". '{STUDIES}/lib/prepare.sh'; begin; kernel; finish"));
+    sandbox.write("fetch/prepare", format!(". '{STUDIES}/lib/prepare.sh'; begin test; kernel; finish"));
     sandbox.sh(&format!("bash fetch/prepare '{cache}'"));
     format!("{cache}/vmlinuz")
 }

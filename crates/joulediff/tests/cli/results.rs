@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::support::*;
 
-const FIXTURES: [&str; 2] = ["format-1.db", "format-2.db"];
+const FIXTURES: [&str; 3] = ["format-1.db", "format-2.db", "format-4.db"];
 /// It is of benchmarks, and so has no phases, baseline or footprint.
 const BENCHMARKS: &str = "format-3.db";
 
@@ -17,7 +17,11 @@ fn a_result_of_every_version_opens_whole_and_is_left_unchanged() {
         let sandbox = Sandbox::with_fixture(fixture);
         let before = fs::read(sandbox.path("r.db")).unwrap();
         insta::assert_snapshot!(fixture.trim_end_matches(".db"), sandbox.run("report r.db").stdout);
-        let parts = if fixture == BENCHMARKS { "export r.db samples" } else { "export r.db phases" };
+        let parts = match fixture {
+            BENCHMARKS => "export r.db samples",
+            "format-4.db" => "export r.db calls",
+            _ => "export r.db phases",
+        };
         for command in ["report r.db --html r.html", "export r.db runs", parts] {
             assert_eq!(sandbox.run(command).code, Some(0), "{fixture}: {command}");
         }
@@ -138,7 +142,8 @@ fn a_damaged_result_gives_a_report_or_an_error_and_never_a_panic() {
             (0..10).for_each(|_| bytes[rng.random_range(100..whole.len())] = rng.random());
             sandbox.write("r.db", bytes);
             let export =
-                ["runs", "readings", "phases", "functions", "folded", "samples", "features"][attempt % 7];
+                ["runs", "readings", "phases", "functions", "folded", "samples", "features", "calls"]
+                    [attempt % 8];
             for command in ["report r.db --html r.html", &format!("export r.db {export}")] {
                 let ran = sandbox.run(command);
                 assert!(matches!(ran.code, Some(0 | 2)), "{fixture}, attempt {attempt}: {}", ran.stderr);

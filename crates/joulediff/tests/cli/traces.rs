@@ -13,7 +13,7 @@ use crate::support::*;
 
 pub const FLAGS: &str = "-fno-builtin -U_FORTIFY_SOURCE -pthread";
 const TWO_LIBRARIES: &str = "parameters.count = 3000000\nsizes.trace.parameters.count = 5000\n\
-                             matrix.libc = ['glibc', 'musl']\nmeasured.command = './{libc} {count} 400'\n";
+                             matrix.libc = ['glibc', 'musl']\nmeasured.command = './{libc} {count} 400 --password=hunter2-w0rd'\n";
 
 fn with_copies() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -79,7 +79,10 @@ fn a_smaller_run_is_traced_aligned_drawn_and_turned_into_a_benchmark() {
         assert_eq!(counts(&trace(&document, variant, "strace")["functions"])["wait4"], 1);
     }
     assert_has(&sandbox.run("export r.db calls").stdout, &["glibc,uftrace,,memcpy,5507,"]);
-    assert_eq!(document["variants"][0]["runs"], 2);
+    assert_eq!(
+        (&document["variants"][0]["runs"], &*sandbox.sh("grep -rl w0rd kept r.db r.html || true")),
+        (&json!(2), "")
+    );
     assert!(sandbox.is_clean(), "{:?}", sandbox.processes());
 
     assert_eq!(sandbox.run("reproduce r.db bench --function memcpy").code, Some(0));

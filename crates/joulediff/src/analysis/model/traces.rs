@@ -16,6 +16,8 @@ pub(crate) struct Trace {
     pub(crate) about: TraceAbout,
     pub(crate) time_s: f64,
     pub(crate) calls: i64,
+    /// The rest are a service's start-up, its population and its shut-down.
+    pub(crate) calls_in_window: i64,
     /// Of the whole recording, the most called first.
     pub(crate) functions: Vec<Called>,
     pub(crate) alignment: Option<Alignment>,
@@ -23,10 +25,15 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
-    /// Those that are not set aside, the most time first.
+    /// The share of the calls that lie outside the window, if it is worth telling of.
+    pub(crate) fn share_outside(&self) -> Option<f64> {
+        Some(1.0 - self.calls_in_window as f64 / self.calls as f64).filter(|&share| share >= 0.05)
+    }
+
+    /// Those that are not set aside, the most time in the window first.
     pub(crate) fn suspects(&self) -> Vec<&Called> {
         let mut suspects: Vec<&Called> = self.functions.iter().filter(|it| it.set_aside.is_none()).collect();
-        suspects.sort_by(|a, b| b.self_time_s.total_cmp(&a.self_time_s));
+        suspects.sort_by(|a, b| b.self_time_in_window_s.total_cmp(&a.self_time_in_window_s));
         suspects
     }
 }
@@ -37,6 +44,8 @@ pub(crate) struct Called {
     pub(crate) calls: i64,
     pub(crate) time_s: f64,
     pub(crate) self_time_s: f64,
+    pub(crate) calls_in_window: i64,
+    pub(crate) self_time_in_window_s: f64,
     /// `blocking` or `system-call`.
     pub(crate) set_aside: Option<&'static str>,
     pub(crate) sizes: Option<Sizes>,

@@ -1,13 +1,10 @@
 //! The keys that put a program on another machine, real or virtual.
 
-use std::time::Duration;
-
 use super::format::{Process, Qemu};
 use super::mistake::Mistake;
 use super::text::{Builder, below};
 use crate::experiment::{Far, Guest, ImageSource, Site, Ssh};
 
-const BOOT_TIMEOUT: Duration = Duration::from_secs(300);
 const MEMORY: u64 = 1 << 30;
 
 impl Builder<'_> {
@@ -21,11 +18,15 @@ impl Builder<'_> {
         let destination = self.optional(&process.ssh, &below(table, "ssh"))?.filter(|it| it != "host");
         let options =
             self.list(process.ssh_options.as_deref().unwrap_or_default(), &below(table, "ssh_options"))?;
+        let address = self.optional(&process.address, &below(table, "address"))?;
         match (destination, &process.qemu) {
+            _ if process.ssh.is_none() && address.is_some() => {
+                refuse("address", "`address` has no effect here", "add ssh = \"SERVER\"")
+            }
             (Some(_), Some(_)) => refuse(
                 "qemu",
                 "a virtual machine cannot be booted over ssh",
-                "set ssh to \"host\" here; or boot it there in `setup`, and give its own address as ssh",
+                "set ssh to \"host\" here; or boot it there beforehand, and give its own address as ssh",
             ),
             (None, Some(_)) if !site.is_host() => refuse(
                 "qemu",
@@ -50,7 +51,7 @@ impl Builder<'_> {
                 "images are not built over ssh",
                 "build it in `setup`, as with `docker -H ssh://SERVER build -t NAME .`, and name it as image",
             ),
-            (Some(destination), None) => Ok(Some(Far::Ssh(Ssh { destination, options }))),
+            (Some(destination), None) => Ok(Some(Far::Ssh(Ssh { destination, options, address }))),
             (None, None) if process.ssh.is_none() && process.ssh_options.is_some() => {
                 refuse("ssh_options", "`ssh_options` has no effect here", "add ssh = \"SERVER\"")
             }
@@ -94,7 +95,7 @@ impl Builder<'_> {
             accelerator: qemu.accelerator,
             prepare: self.list(qemu.prepare.as_slice(), &below(table, "prepare"))?.pop(),
             options: self.list(qemu.options.as_deref().unwrap_or_default(), &below(table, "options"))?,
-            boot_timeout: qemu.boot_timeout.map_or(BOOT_TIMEOUT, |it| it.0),
+            boot_timeout: qemu.boot_timeout.map(|it| it.0),
         })
     }
 }

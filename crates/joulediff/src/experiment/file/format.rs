@@ -109,6 +109,8 @@ pub(super) struct Process {
     pub(super) ssh: Option<String>,
     /// Further arguments for `ssh`, such as ["-p", "2222"]
     pub(super) ssh_options: Option<Vec<String>>,
+    /// The value of {host}, for a machine behind a jump host or a tunnel [default: the host name that ssh dials]
+    pub(super) address: Option<String>,
     /// A virtual machine to boot for each run, and run it in. All of that machine is billed
     pub(super) qemu: Option<Qemu>,
 }
@@ -256,7 +258,7 @@ impl Process {
             inherit!(self, base: image, dockerfile);
         }
         inherit!(self, base: command, directory, input, cpus, port, ready, context, entrypoint, volumes, network, options, compose, service);
-        inherit!(self, base: ssh, ssh_options);
+        inherit!(self, base: ssh, ssh_options, address);
         self.qemu = overlay(&self.qemu, &base.qemu, Qemu::over);
         self.env = base.env.clone().into_iter().chain(self.env).collect();
         self.build_args = base.build_args.clone().into_iter().chain(self.build_args).collect();

@@ -11,12 +11,12 @@ use std::io::{self, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Sender, channel};
+use std::path::PathBuf;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread;
 use std::time::Duration;
 
-use joulediff_meter::{MeterError, PowerModel, Processor, SensorRequest, Timestamp};
+use joulediff_meter::{PowerModel, Processor, Timestamp};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -55,7 +55,13 @@ pub(crate) fn main() -> io::Result<()> {
     to.write_all(format!("\n{GREETING}{RELEASE}\n").as_bytes())?;
 
     let ((mouth, words), (inbox, questions)) = (channel::<(Told, Vec<u8>)>(), channel());
-    thread::spawn(move || words.iter().try_for_each(|(told, bytes)| wire::send(&mut to, &told, &bytes)));
+    thread::spawn(move || {
+        let next = || match words.recv_timeout(Duration::from_secs(2)) {
+            Err(RecvTimeoutError::Timeout) => Some((Told::Alive, Vec::new())),
+            other => other.ok(),
+        };
+        std::iter::from_fn(next).try_for_each(|(told, bytes)| wire::send(&mut to, &told, &bytes))
+    });
     let mouth = Mouth(mouth);
     let ours = mouth.clone();
     thread::spawn(move || {
@@ -72,7 +78,7 @@ pub(crate) fn main() -> io::Result<()> {
                 let answer = agent.answer(id, ask, &mut bytes).map_err(Refusal::of);
                 agent.mouth.answer(id, answer, bytes);
             }
-            Err(std::sync::mpsc::RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Timeout) => {}
             Err(_) => break,
         }
     }
@@ -107,13 +113,6 @@ fn listen(from: File, mouth: &Mouth, inbox: &Sender<(Id, Ask, Vec<u8>)>) -> Opti
                 inbox.send((id, ask, bytes)).ok()?;
             }
         }
-    }
-}
-
-impl MeterRequest {
-    pub(crate) fn open(&self, sysfs: &Path) -> Result<Box<dyn joulediff_meter::Meter>, MeterError> {
-        let request: SensorRequest = self.text.parse()?;
-        self.cores.iter().fold(request, |request, cpus| request.with_cores(cpus)).open(sysfs)
     }
 }
 

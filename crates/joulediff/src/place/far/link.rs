@@ -2,7 +2,7 @@
 //!
 //! One thread writes and one reads, so no caller is ever stuck in a pipe. A link that is lost stays lost.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
@@ -43,6 +43,8 @@ struct State {
     waiting: HashMap<Id, (Timestamp, Option<Sender<Answer>>)>,
     /// Where each task's events go, and whether its own CPU time is what is billed.
     lines: HashMap<Id, (UnixStream, bool)>,
+    /// Tasks whose keepers went before anyone listened.
+    gone: HashSet<Id>,
     offset: Offset,
 }
 
@@ -133,7 +135,7 @@ impl Link {
     /// The line on which a task's events will come. It closes if the link is lost.
     pub(super) fn listen(&self, task: Id, bills_itself: bool) -> std::io::Result<UnixStream> {
         let ((ours, theirs), mut state) = (UnixStream::pair()?, self.lock());
-        if state.lost.is_none() {
+        if state.lost.is_none() && !state.gone.remove(&task) {
             state.lines.insert(task, (ours, bills_itself));
         }
         Ok(theirs)
@@ -141,6 +143,13 @@ impl Link {
 
     pub(super) fn loss(&self) -> Option<Loss> {
         self.lock().lost
+    }
+
+    /// Gives up a long transfer, and with it the link, if a signal has come.
+    pub(super) fn heed_signals(&self) {
+        if self.interrupt.is_pending() {
+            self.close();
+        }
     }
 
     pub(crate) fn is_lost(&self) -> bool {
@@ -203,8 +212,10 @@ impl Link {
                         };
                         let _ = (&*line).write_all(&event.encode());
                     }
+                    (_, None) => _ = state.gone.insert(task),
                     _ => _ = state.lines.remove(&task),
                 },
+                Told::Alive => {}
             }
         }
     }

@@ -1,13 +1,16 @@
 //! A meter on another machine. It is read and stamped there, and the stamp is brought onto our clock.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use joulediff_meter::{ChannelSpec, Extent, Fault, Meter, MeterSpec, Microjoules, Timestamp};
+use joulediff_meter::{
+    ChannelSpec, Extent, Fault, Meter, MeterError, MeterSpec, Microjoules, SensorRequest, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 use super::remote::Remote;
-use super::wire::Ask;
+use super::wire::{Ask, MeterRequest};
 
 /// A [`MeterSpec`], for the wire.
 #[derive(Serialize, Deserialize)]
@@ -36,6 +39,13 @@ pub(super) type Opened = Result<Spec, (crate::place::Refusal, bool)>;
 pub(super) struct Readings {
     at_ns: u64,
     microjoules: Vec<Result<u64, String>>,
+}
+
+impl MeterRequest {
+    pub(crate) fn open(&self, sysfs: &Path) -> Result<Box<dyn Meter>, MeterError> {
+        let request: SensorRequest = self.text.parse()?;
+        self.cores.iter().fold(request, |request, cpus| request.with_cores(cpus)).open(sysfs)
+    }
 }
 
 impl Spec {

@@ -33,7 +33,8 @@ pub(crate) struct Remote {
 impl Remote {
     pub(crate) fn connect(ssh: &Ssh, dialler: Dialler) -> Result<Arc<Self>, PlaceError> {
         let connection = Mutex::new(dialler.over_ssh(ssh)?);
-        let host_name = dialler.host_name(ssh).unwrap_or_else(|| ssh.destination.clone());
+        let host_name =
+            ssh.address.clone().or_else(|| dialler.host_name(ssh)).unwrap_or_else(|| ssh.destination.clone());
         Ok(Arc::new(Self { ssh: ssh.clone(), dialler, host_name, connection, meters: Mutex::default() }))
     }
 
@@ -61,12 +62,21 @@ impl Remote {
 
     /// Connects again if the link was lost, once the old agent must have noticed that too and ended its programs.
     pub(crate) fn mend(&self) -> Result<(), PlaceError> {
+        // A link that has just died is not known to be lost until it is tried.
+        let _ = self.link().ask::<()>(Ask::Ping);
         let Some(loss) = self.link().loss() else { return Ok(()) };
         let (interrupt, patience) = (self.dialler.interrupt, self.patience());
         interrupt.sleep(loss.at.plus(patience + TIME_TO_END).since(Timestamp::now()))?;
         let deadline = Timestamp::now().plus(patience * TRIES);
+        let with_meters = |connection: Connection| {
+            let requests = lock(&self.meters).clone();
+            requests
+                .into_iter()
+                .try_for_each(|it| connection.link.ask::<Opened>(Ask::OpenMeter(it)).map(drop))
+                .map(|()| connection)
+        };
         let connection = loop {
-            match self.dialler.over_ssh(&self.ssh) {
+            match self.dialler.over_ssh(&self.ssh).and_then(with_meters) {
                 Err(PlaceError::Unreachable { .. } | PlaceError::LinkLost(_))
                     if Timestamp::now() < deadline =>
                 {
@@ -75,10 +85,6 @@ impl Remote {
                 other => break other?,
             }
         };
-        let requests = lock(&self.meters).clone();
-        requests
-            .into_iter()
-            .try_for_each(|it| connection.link.ask::<Opened>(Ask::OpenMeter(it)).map(drop))?;
         let old = std::mem::replace(&mut *lock(&self.connection), connection);
         drop(old);
         Ok(())

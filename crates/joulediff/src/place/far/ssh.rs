@@ -22,10 +22,12 @@ use crate::files::{contents, in_memory};
 use crate::interrupt::Interrupt;
 use crate::machine::Invoker;
 use crate::place::container::end_with_us;
-use crate::place::{PlaceError, Refusal};
+use crate::place::{PlaceError, Refusal, ending_of};
 
 const SEND: &str = "joulediff-send";
 const UNFIT: &str = "joulediff-unfit";
+const KEYS_LOST: &str =
+    "Under sudo your ssh-agent is out of reach, unless you give sudo --preserve-env=SSH_AUTH_SOCK.";
 /// The agent ends its programs within 6 s, and then its containers.
 const LONGEST_FAREWELL: Duration = Duration::from_secs(15);
 
@@ -102,17 +104,23 @@ impl Dialler {
             ),
             other => is_unfit |= other == UNFIT,
         })?;
+        let said = contents(&errors).unwrap_or_default();
         match (connected, is_unfit) {
             (true, _) => self.greet(from, to, carrier),
             (false, true) => Err(Refusal::new(
-                format!("this build of joulediff does not run on `{}`, and none is installed there", self.name),
+                format!("this build of joulediff does not run on `{}`, and none is installed there{}", self.name, ending_of(&said)),
                 "install the same release there. A copy needs the same processor type, a C library as new, and a TMPDIR that allows programs",
             )
             .into()),
-            (false, false) => {
-                Err(PlaceError::Unreachable { destination: ssh.destination.clone(), said: contents(&errors).unwrap_or_default() })
-            }
+            (false, false) => Err(PlaceError::Unreachable {
+                destination: ssh.destination.clone(),
+                said: said + if self.has_lost_keys() { KEYS_LOST } else { "" },
+            }),
         }
+    }
+
+    fn has_lost_keys(&self) -> bool {
+        self.user.is_some() && std::env::var_os("SSH_AUTH_SOCK").is_none()
     }
 
     /// For an agent that is starting at the other end of `line`. `None` if it does not, by `deadline`.
@@ -190,13 +198,14 @@ impl Dialler {
     }
 }
 
-/// One line in single quotes, which every login shell passes on alike.
+/// One line in single quotes, which every login shell passes on alike. BusyBox's `timeout` lingers, and a file
+/// that is open for writing cannot be run, so `cat` does the writing.
 fn script(size: u64) -> String {
     let (kind, argument) = (std::env::consts::ARCH, agent::ARGUMENT);
     format!(
         "exec sh -c 'if [ \"$(uname -sm)\" = \"Linux {kind}\" ] && f=$(mktemp) && chmod 700 \"$f\"; then \
-         exec 3>\"$f\" 4<\"$f\"; rm \"$f\"; echo; echo {SEND}; timeout 1800 head -c {size} >&3; exec 3>&-; \
-         /proc/self/fd/4 --version </dev/null >/dev/null 2>&1 && exec /proc/self/fd/4 {argument}; fi; \
+         exec 3>\"$f\" 4<\"$f\"; rm \"$f\"; echo; echo {SEND}; timeout 1800 head -c {size} 3>&- | cat >&3; exec 3>&-; \
+         /proc/self/fd/4 --version </dev/null >/dev/null && exec /proc/self/fd/4 {argument}; fi; \
          PATH=$PATH:$HOME/.cargo/bin; command -v joulediff >/dev/null && exec joulediff {argument}; echo; echo {UNFIT}'"
     )
 }

@@ -91,7 +91,10 @@ impl FarTask {
         let fetch = |mut spool: Spool| {
             let parts =
                 std::iter::from_fn(|| self.link.exchange::<()>(Ask::Spool, Vec::new()).ok().map(|it| it.2));
-            parts.take_while(|part| !part.is_empty()).for_each(|part| spool.append(&[&part]));
+            parts.take_while(|part| !part.is_empty()).for_each(|part| {
+                spool.append(&[&part]);
+                self.link.heed_signals();
+            });
             spool.shift_ns = self.link.offset().ahead_ns.saturating_neg();
             if !is_whole {
                 spool.mark_cut();
@@ -107,7 +110,8 @@ impl FarTask {
 
 impl Drop for FarTask {
     fn drop(&mut self) {
-        if !self.is_finished {
+        // A guest is about to be ended whole, and may be too stuck to answer.
+        if !self.is_finished && self.surroundings.is_none() {
             self.ask::<(String, bool)>(Ask::Finish);
         }
     }

@@ -65,6 +65,8 @@ pub(super) enum Told {
     Answer { to: Id, at_ns: u64, value: Result<serde_json::Value, Refusal> },
     /// Its bytes are the keeper's. None mean that the keeper has gone.
     Event(Id),
+    /// For when no heartbeat reaches it, behind a large question.
+    Alive,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -6,19 +6,21 @@
 //! | only a kernel | the host's, under a layer that is thrown away | from those files, and speaks on a serial port |
 //! | an image | the image's, as a snapshot | over ssh, through a forwarded port |
 
+mod command;
 mod initramfs;
 
 use std::fs::{self, Permissions};
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use joulediff_meter::Timestamp;
 use tempfile::TempDir;
 
+use self::command::program;
 use super::container::{Mooring, Port};
 use super::far::{self, Connection, Dialler, Greeting, Link};
 use super::host::Host;
@@ -33,6 +35,13 @@ pub(crate) const HOST_ADDRESS: &str = "10.0.2.2";
 const PATIENCE: Duration = Duration::from_secs(300);
 /// A KVM that works boots a bare kernel, and an image, in far less.
 const KVM_TRIAL: [Duration; 2] = [Duration::from_secs(20), Duration::from_secs(90)];
+const BOOT_TIMEOUT: Duration = Duration::from_secs(300);
+/// QEMU has no firmware of its own for arm64. These are where Debian, Fedora and Arch keep it.
+const ARM_FIRMWARE: [&str; 3] = [
+    "/usr/share/qemu-efi-aarch64/QEMU_EFI.fd",
+    "/usr/share/edk2/aarch64/QEMU_EFI.fd",
+    "/usr/share/qemu/edk2-aarch64-code.fd",
+];
 const IS_ARM: bool = cfg!(target_arch = "aarch64");
 /// What a program that sees the host's files needs, to find the same ones.
 const INHERITED: [&str; 4] = ["PATH", "HOME", "LANG", "LC_ALL"];
@@ -66,7 +75,7 @@ pub(crate) struct Boot<'a> {
 impl Qemu {
     /// `guest` has its placeholders filled.
     pub(crate) fn new(
-        guest: Guest,
+        mut guest: Guest,
         host: &Host,
         scratch: &Path,
         interrupt: &'static Interrupt,
@@ -88,6 +97,20 @@ impl Qemu {
         {
             fs::File::open(&path).map_err(|cause| PlanError::Missing { what, path, cause })?;
         }
+        if IS_ARM
+            && guest.kernel.is_none()
+            && !guest.options.iter().any(|it| it.contains("-bios") || it.contains("pflash"))
+        {
+            let lacking = || {
+                Refusal::new(
+                    "an image for arm64 needs firmware",
+                    "install qemu-efi-aarch64, or give -bios in qemu.options",
+                )
+            };
+            let firmware =
+                ARM_FIRMWARE.into_iter().find(|path| Path::new(path).exists()).ok_or_else(lacking)?;
+            guest.options.extend(["-bios", firmware].map(str::to_owned));
+        }
         let folder = open_folder(scratch)?;
         if let (Some(kernel), None) = (&guest.kernel, &guest.image) {
             let stated = guest.modules.as_ref().map(|modules| host.directory.join(modules));
@@ -105,17 +128,21 @@ impl Qemu {
     /// Boots it once, which settles what runs it. Also gives why that is not KVM, if KVM was tried.
     pub(crate) fn try_out(&mut self, boot: &Boot) -> Result<(Booted, Option<String>), PlaceError> {
         // A nested or restricted KVM may open and then run nothing, so only a boot tells.
-        let (usual, trial) = (self.guest.boot_timeout, KVM_TRIAL[usize::from(self.guest.image.is_some())]);
-        let limit = self.guest.accelerator.map_or(usual.min(trial), |_| usual);
-        let obstacle = match self.boot(boot, false, limit) {
-            Err(PlaceError::Guest { problem, said, .. }) if self.guest.accelerator.is_none() => {
+        let trial = self
+            .guest
+            .accelerator
+            .map_or(KVM_TRIAL[usize::from(self.guest.image.is_some())], |_| BOOT_TIMEOUT);
+        let obstacle = match self.boot(boot, false, trial) {
+            Err(PlaceError::Guest { problem, said, .. })
+                if self.guest.accelerator.is_none() && !said.contains("Permission denied (") =>
+            {
                 let reason = said.lines().find(|line| line.to_lowercase().contains("kvm"));
                 reason.map_or(format!("under KVM it {problem}"), |line| line.trim().to_owned())
             }
             other => return Ok((other?, None)),
         };
         self.accelerator = Accelerator::Emulation;
-        Ok((self.boot(boot, false, usual)?, Some(obstacle)))
+        Ok((self.boot(boot, false, BOOT_TIMEOUT)?, Some(obstacle)))
     }
 
     /// As [`Place::stage`], in a guest of its own.
@@ -125,7 +152,7 @@ impl Qemu {
         staging: &Staging,
         boot: &Boot,
     ) -> Result<Task, PlaceError> {
-        let mut booted = self.boot(boot, staging.billed, self.guest.boot_timeout)?;
+        let mut booted = self.boot(boot, staging.billed, BOOT_TIMEOUT)?;
         let link = Arc::clone(&booted.connection.link);
         let mut inside = Staging { billed: false, ..staging.clone() };
         if self.guest.image.is_none() {
@@ -163,7 +190,9 @@ impl Qemu {
         }
     }
 
+    /// `limit` holds unless the user gave one.
     fn boot(&self, boot: &Boot, billed: bool, limit: Duration) -> Result<Booted, PlaceError> {
+        let limit = self.guest.boot_timeout.unwrap_or(limit);
         let sockets = open_folder(self.folder.path())?;
         let socket = sockets.path().join("line");
         let listen = || {
@@ -233,6 +262,9 @@ impl Qemu {
             "StrictHostKeyChecking=no",
             "UserKnownHostsFile=/dev/null",
             "LogLevel=ERROR",
+            "ProxyJump=none",
+            "ProxyCommand=none",
+            "ControlPath=none",
             "ConnectTimeout=10",
         ];
         let in_folder = |option: &String| match self.host.directory.join(option) {
@@ -244,6 +276,7 @@ impl Qemu {
         let user = self.guest.user.as_deref().unwrap_or("root");
         let ssh = Ssh {
             destination: "127.0.0.1".to_owned(),
+            address: None,
             options: options.chain([format!("-p{port}"), format!("-l{user}")]).collect(),
         };
         loop {
@@ -261,69 +294,9 @@ impl Qemu {
         }
     }
 
-    fn arguments(&self, boot: &Boot, socket: &Path) -> Vec<String> {
-        let guest = &self.guest;
-        let path = |path: &String| std::path::absolute(self.host.directory.join(path)).unwrap_or_default();
-        let [accelerator, processor] =
-            if self.accelerator == Accelerator::Kvm { ["kvm", "host"] } else { ["tcg", "max"] };
-        let cpus = guest.cpus.unwrap_or_else(|| boot.cpus.map_or(CpuList::allowed().count(), CpuList::count));
-        let ssh = guest.image.as_ref().map(|_| Port { inside: 22, outside: boot.spare_port });
-        let forwards = boot
-            .publish
-            .iter()
-            .chain(&ssh)
-            .map(|it| format!(",hostfwd=tcp:127.0.0.1:{}-:{}", it.outside, it.inside));
-        let mut pairs = vec![
-            ("-machine", if IS_ARM { "virt,gic-version=max" } else { "q35" }.to_owned()),
-            ("-accel", accelerator.to_owned()),
-            ("-cpu", processor.to_owned()),
-            ("-smp", cpus.to_string()),
-            ("-m", format!("{}M", guest.memory_mib)),
-            ("-display", "none".to_owned()),
-            ("-serial", "stdio".to_owned()),
-            ("-netdev", format!("user,id=network{}", forwards.collect::<String>())),
-            ("-device", "virtio-net-pci,netdev=network,romfile=".to_owned()),
-        ];
-        let whole = |path: PathBuf| path.to_string_lossy().into_owned();
-        // Within a list of options, a comma is doubled.
-        let listed = |path: PathBuf| whole(path).replace(',', ",,");
-        match &guest.image {
-            Some(image) => {
-                pairs.push(("-drive", format!("file={},if=virtio,snapshot=on", listed(path(image)))))
-            }
-            None => pairs.extend([
-                ("-initrd", whole(self.folder.path().join("initramfs"))),
-                ("-chardev", format!("socket,id=line,path={}", listed(socket.to_owned()))),
-                ("-device", "virtio-serial-pci".to_owned()),
-                ("-device", "virtserialport,chardev=line".to_owned()),
-                (
-                    "-virtfs",
-                    "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap".to_owned(),
-                ),
-            ]),
-        }
-        pairs.extend(guest.initrd.iter().map(|initrd| ("-initrd", whole(path(initrd)))));
-        if let Some(kernel) = &guest.kernel {
-            let console = if IS_ARM { "ttyAMA0" } else { "ttyS0" };
-            let root = if guest.image.is_some() { "root=/dev/vda rw" } else { "loglevel=0" };
-            let line = format!(
-                "console={console} quiet panic=-1 {root} {}",
-                guest.append.as_deref().unwrap_or_default()
-            );
-            pairs.extend([("-kernel", whole(path(kernel))), ("-append", line)]);
-        }
-        let flags = ["-nodefaults", "-no-user-config", "-no-reboot"].map(str::to_owned);
-        let pairs = pairs.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]);
-        [program()].into_iter().chain(flags).chain(pairs).chain(guest.options.iter().cloned()).collect()
-    }
-
     fn failure(&self, problem: &str, said: String, help: &'static str) -> PlaceError {
         PlaceError::Guest { name: self.guest.name().to_owned(), problem: problem.to_owned(), said, help }
     }
-}
-
-fn program() -> String {
-    format!("qemu-system-{}", std::env::consts::ARCH)
 }
 
 /// Under sudo QEMU runs as the invoker. The scratch folder above it is private.

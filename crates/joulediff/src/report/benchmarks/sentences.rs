@@ -9,7 +9,7 @@ use crate::store::{Cause, SampleMethod, THREADS, UNSEEDED_RANDOM};
 use crate::words::{count, listed, p_value, percent, rounded, signed_percent};
 
 /// Of benchmarks that are named one by one.
-const MOST_NAMED: usize = 8;
+const MOST_NAMED: usize = 4;
 /// A width within this many of the noise floor's cannot be told from it.
 const NEAR_THE_FLOOR: f64 = 2.0;
 const SIGNIFICANT: f64 = 0.05;

@@ -4,6 +4,7 @@ use super::sections::{chart, folded, present, table};
 use super::{Block, Page, Section, about, charts};
 use crate::analysis::benchmarks::model::SuiteAnalysis;
 use crate::report::benchmarks::{sentences, tables};
+use crate::report::tables::Table;
 use crate::report::{plain, shortened};
 use crate::store::BenchmarkFailure;
 use crate::words::{brief, count, listed, percent};
@@ -43,6 +44,11 @@ pub(in crate::report) fn render(analysis: &SuiteAnalysis) -> String {
     )
 }
 
+/// A large suite's table would push the charts out of sight.
+fn folded_if_long(title: &str, rows: Option<Table>) -> Option<Block> {
+    if rows.as_ref()?.rows().len() > 25 { folded(title, table(rows)) } else { table(rows) }
+}
+
 fn failures(analysis: &SuiteAnalysis) -> Vec<Block> {
     let fold = |it: &BenchmarkFailure| Block::Fold {
         title: plain(&format!("{} {}", it.name, it.detail)),
@@ -75,7 +81,7 @@ fn stability(analysis: &SuiteAnalysis) -> Vec<Block> {
     );
     present([
         chart("stability", &caption, |width| charts::widths(analysis, width)),
-        table(tables::overview(analysis)),
+        folded_if_long("Every benchmark", tables::overview(analysis)),
         folded("Medians and intervals", table(tables::details(analysis))),
         folded("Spread, outliers and plans", table(tables::spreads(analysis))),
     ])
@@ -111,7 +117,7 @@ fn why(analysis: &SuiteAnalysis) -> Vec<Block> {
         ))
     });
     present([
-        table(tables::causes(analysis)),
+        folded_if_long("Known causes", tables::causes(analysis)),
         chart("instructions", &caption, |width| charts::instructions(analysis, width)),
         table(tables::correlations(analysis)),
         forest,

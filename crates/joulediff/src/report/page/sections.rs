@@ -186,7 +186,7 @@ fn calls(subject @ Subject { analysis, pictures }: Subject) -> Vec<Block> {
         title: format!("{} under {}", shortened(&analysis.variants[trace.index].name, 80), trace.tool.word()),
         is_open: index == 0,
         blocks: present([
-            Some(Block::Text(crate::report::traces::remarks(trace))),
+            Some(Block::Text(crate::report::traces::remarks(trace).join(" "))),
             chart("calls", caption, |width| charts::calls_under_power(subject, trace, width)),
             table(tables::traces::calls(trace, 15)),
             folded("In each phase", table(tables::traces::calls_per_phase(trace))),

@@ -14,11 +14,12 @@ fn title(trace: &Trace) -> String {
     format!("{what}{whose}, by {}", trace.tool.word())
 }
 
-fn table(functions: Vec<&Called>, caption: String) -> Option<Table> {
+fn table(trace: &Trace, functions: Vec<&Called>, caption: String) -> Option<Table> {
     Builder::new(functions)
         .text("function", |it| it.name.clone())
         .figures("calls", |it| Some(grouped(it.calls)))
-        .figures("own time", |it| Some(brief(it.self_time_s, "s")))
+        .figures("in the window", |it| trace.share_outside().map(|_| grouped(it.calls_in_window)))
+        .figures("own time", |it| Some(brief(it.self_time_in_window_s, "s")))
         .figures("median size", |it| Some(format!("{} B", grouped(it.sizes.as_ref()?.median))))
         .figures("99% up to", |it| Some(format!("{} B", grouped(it.sizes.as_ref()?.percentile_99))))
         .figures("under 8 B", |it| Some(percent(it.sizes.as_ref()?.share_below_8)))
@@ -29,14 +30,15 @@ fn table(functions: Vec<&Called>, caption: String) -> Option<Table> {
 /// The `most` that took longest, of those that are not set aside.
 pub(in crate::report) fn calls(trace: &Trace, most: usize) -> Option<Table> {
     let suspects = trace.suspects();
-    let aside = trace.calls - suspects.iter().fold(0, |sum, it| it.calls.saturating_add(sum));
+    let aside = suspects.iter().fold(trace.calls, |rest, it| rest.saturating_sub(it.calls));
     let caption = format!("{} ({} in all, {} set aside)", title(trace), grouped(trace.calls), grouped(aside));
-    table(suspects.into_iter().take(most).collect(), caption)
+    table(trace, suspects.into_iter().take(most).collect(), caption)
 }
 
 pub(in crate::report) fn set_aside(trace: &Trace, most: usize) -> Option<Table> {
     let aside = trace.functions.iter().filter(|it| it.set_aside.is_some()).take(most);
     table(
+        trace,
         aside.collect(),
         "Calls that wait, or only enter the kernel, and so are the same in every image".to_owned(),
     )

@@ -127,7 +127,7 @@ impl<'a> Reader<'a> {
                         (at, is_searching) = (at + 16 + length.unwrap_or(8), length.is_none());
                     }
                     None => {
-                        self.lost += u64::from(!is_searching);
+                        self.lost = self.lost.saturating_add(u64::from(!is_searching));
                         (at, is_searching) = (at + 8, true);
                     }
                 }

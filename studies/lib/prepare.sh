@@ -19,13 +19,21 @@ need() {
     [ ${#missing[@]} = 0 ] || fail "This study needs more. On Debian or Ubuntu: sudo apt-get install ${missing[*]}"
 }
 
-# begin [TEXT...]: ends the script if the cache was made from the same files and texts. Else it empties the cache.
+# For a study in which a container writes to the disk, and the host to {scratch}.
+need_scratch_on_disk() {
+    [ "$(stat -f -c %T "${JOULEDIFF_SCRATCH:-.}")" != tmpfs ] ||
+        fail "Temporary files lie in memory here, which would flatter the host. Run this with TMPDIR=/var/tmp."
+}
+
+# begin TEXT: ends the script if the cache was made from the same files and text. Else it empties the cache.
 begin() {
     mkdir -p "$cache"
+    [ -e "$cache/lock" ] || [ -z "$(ls -A "$cache")" ] || fail "$cache holds files that are not a study's, so it is left alone."
     exec 9>"$cache/lock"
     flock 9
-    stamp=$( (find "$study" "$lib" -name target -prune -o -type f ! -name '*.md' \( ! -name '*.toml' -o -name Cargo.toml \) -print0 |
-        sort -z | xargs -0 cat && echo "$@") | sha256sum)
+    local sources='.*/(prepare|roles|Cargo)[^/]*|.*\.(c|go|php|rs)'
+    stamp=$( (find "$study" "$lib" -name target -prune -o -type f -regextype egrep -regex "$sources" -print0 | sort -z |
+        xargs -0 cat && echo "$1") | sha256sum)
     [ "$(cat "$cache/stamp" 2>/dev/null)" != "$stamp" ] || exit 0
     find "$cache" -mindepth 1 -maxdepth 1 ! -name lock -exec rm -rf {} +
     work=$cache/work
@@ -90,7 +98,8 @@ image() {
 kernel() {
     local package
     package=$(depended_on "linux-image-$(dpkg --print-architecture)" linux-image-) ||
-        fail "Debian's kernel package is not on offer here. Name a kernel of your own: --set kernel=/boot/vmlinuz"
+        fail "Debian's kernel package is not on offer here. Name a kernel that you may read: --set kernel=/boot/vmlinuz.
+On Ubuntu, first: sudo chmod +r /boot/vmlinuz"
     (cd "$work" && private apt-get download "$package")
     mkdir "$cache/kernel"
     # Not every release has every one of these.
@@ -108,12 +117,14 @@ find_musl() {
         return
     fi
     command -v apt-get >/dev/null || fail "This study needs musl-gcc."
-    mkdir -p "$work/musl"
-    (cd "$work/musl" && private apt-get download musl musl-dev && for package in ./*.deb; do dpkg-deb -x "$package" .; done)
+    # Its path goes where it cannot be quoted, and the cache's may hold a space.
+    musl=$(mktemp -d /tmp/musl.XXXXXX)
+    trap 'rm -rf "$musl"' EXIT
+    (cd "$musl" && private apt-get download musl musl-dev && for package in ./*.deb; do dpkg-deb -x "$package" .; done)
     # Debian keeps the library under /lib or /usr/lib, depending on the release.
-    musl_libc=$(find "$work/musl" -name libc.so -type f)
-    local libraries=$work/musl/usr/lib/$arch-linux-musl
+    musl_libc=$(find "$musl" -name libc.so -type f)
+    local libraries=$musl/usr/lib/$arch-linux-musl
     [ "$musl_libc" = "$libraries/libc.so" ] || ln -sf "$musl_libc" "$libraries/libc.so"
-    sed -E "s#/usr/(include|lib)/$arch-linux-musl#$work/musl&#g" "$libraries/musl-gcc.specs" >"$work/musl/specs"
-    musl_cc="gcc -specs $work/musl/specs"
+    sed -E "s#/usr/(include|lib)/$arch-linux-musl#$musl&#g" "$libraries/musl-gcc.specs" >"$musl/specs"
+    musl_cc="gcc -specs $musl/specs"
 }

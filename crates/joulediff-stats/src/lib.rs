@@ -13,8 +13,10 @@
 //!
 //! A figure that the data cannot give is `None`, never zero or NaN.
 
+mod bracket;
 mod change;
 mod forest;
+mod gate;
 mod groups;
 mod interval;
 mod mean_change;
@@ -29,8 +31,10 @@ mod summary;
 mod test;
 mod two_sample;
 
+pub use bracket::End;
 pub use change::{Change, Verdict};
 pub use forest::Forest;
+pub use gate::Gate;
 pub use groups::kruskal_wallis;
 pub use interval::{Interval, Method};
 pub use mean_change::MeanChange;

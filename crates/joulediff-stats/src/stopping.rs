@@ -1,7 +1,7 @@
 //! When an experiment has seen enough.
 
 use crate::change::judge;
-use crate::{Change, Interval, Verdict};
+use crate::{Change, Gate, Interval, Verdict};
 
 /// Says when more rounds are not needed. Sound only for changes built with [`crate::Method::Sequence`].
 ///
@@ -17,17 +17,23 @@ use crate::{Change, Interval, Verdict};
 pub struct StoppingRule {
     margin: f64,
     precision: Option<f64>,
+    limit: Option<f64>,
 }
 
 impl StoppingRule {
     /// Stops at any verdict but undecided. Changes within `margin` count as the same.
     pub fn new(margin: f64) -> Self {
-        Self { margin, precision: None }
+        Self { margin, precision: None, limit: None }
     }
 
     /// Stops instead when the interval reaches at most `precision` to each side (0.02 for ±2 points).
     pub fn with_precision(self, precision: f64) -> Self {
         Self { precision: Some(precision), ..self }
+    }
+
+    /// Stops instead when a [`Gate`] at `limit` passes or fails. With a precision, both have to be met.
+    pub fn with_limit(self, limit: f64) -> Self {
+        Self { limit: Some(limit), ..self }
     }
 
     /// Whether `change` needs no more rounds.
@@ -41,9 +47,10 @@ impl StoppingRule {
     }
 
     fn accepts(&self, interval: Option<Interval>) -> bool {
-        match self.precision {
-            Some(precision) => interval.is_some_and(|interval| interval.half_width() <= precision),
-            None => judge(interval, self.margin) != Verdict::Undecided,
+        if self.precision.or(self.limit).is_none() {
+            return judge(interval, self.margin) != Verdict::Undecided;
         }
+        self.precision.is_none_or(|precision| interval.is_some_and(|it| it.half_width() <= precision))
+            && self.limit.is_none_or(|limit| Gate::of(interval, limit) != Gate::Undecided)
     }
 }

@@ -7,6 +7,7 @@ mod doubts;
 mod explain;
 pub(crate) mod footprint;
 mod functions;
+pub(crate) mod gate;
 mod idle;
 pub(crate) mod model;
 pub(crate) mod pairs;
@@ -22,6 +23,7 @@ mod warnings;
 
 use self::explain::Sampled;
 pub(crate) use self::explain::function_energies;
+use self::gate::Gate;
 pub(crate) use self::idle::IdlePower;
 use self::model::{Analysis, ChannelChange, Comparison, Flame, JSON_FORMAT, Pictures, Spread};
 use self::pairs::{ALPHA, Pairing, Scale, Standard, counts};
@@ -50,6 +52,8 @@ pub(crate) struct Question {
     pub(crate) above_idle: Option<bool>,
     pub(crate) idle_w: Option<f64>,
     pub(crate) footprint: Option<footprint::Assumptions>,
+    /// The limit of the gate, as a share.
+    pub(crate) fail_above: Option<f64>,
     /// Whether to gather what only the page shows.
     pub(crate) pictures: bool,
 }
@@ -65,6 +69,11 @@ pub(crate) enum AnalysisError {
     #[error("{} is not a result of `joulediff bench`", .0.display())]
     #[diagnostic(help("--against and --threshold are for benchmarks"))]
     NotBenchmarks(std::path::PathBuf),
+    #[error("--fail-above has nothing to compare")]
+    #[diagnostic(help(
+        "give a second variant, such as another --rev; benchmarks need the same one in two projects, or --against RESULT"
+    ))]
+    NothingToGate,
     #[error("cannot compare with {path}: it {how}")]
     #[diagnostic(help("name a result of the same benchmarks, on the same meter and channel"))]
     Unlike { path: String, how: String },
@@ -119,8 +128,8 @@ pub(crate) fn analyse(store: &Store, question: &Question) -> Result<Analysis, An
     let scale = Scale { work, idle_w: idle.filter(|_| above_idle).map_or(0.0, |idle| idle.power_w) };
     let standard =
         Standard { pairing: Pairing::of(&header, &runs), alpha: ALPHA, margin: header.design.margin };
-    Ok(Inquiry { store, header: &header, channel, baseline, runs: &runs, standard, scale, idle, above_idle }
-        .answer(question)?)
+    Inquiry { store, header: &header, channel, baseline, runs: &runs, standard, scale, idle, above_idle }
+        .answer(question)
 }
 
 /// The position of the name that the user wants, or else the first. Case, a unit in brackets and a digest need not be
@@ -147,7 +156,7 @@ pub(crate) fn choose(
 }
 
 impl<'a> Inquiry<'a> {
-    fn answer(&self, question: &Question) -> Result<Analysis, StoreError> {
+    fn answer(&self, question: &Question) -> Result<Analysis, AnalysisError> {
         let Self { store, header, runs, .. } = *self;
         let (design, channel) = (&header.design, &header.channels[self.channel]);
         let mut warnings = store.warnings()?;
@@ -173,6 +182,8 @@ impl<'a> Inquiry<'a> {
             ));
         }
         let comparisons = self.comparisons(&subjects, &mut warnings)?;
+        let compared = comparisons.iter().map(|it| (&it.baseline, &it.variant, it.outcome));
+        let gate = question.fail_above.map(|limit| Gate::of(limit, compared, [])).transpose()?;
         let summary = |(index, subject): (usize, &Subject)| {
             let images: Vec<ImageRecord> =
                 images.iter().filter(|image| image.variant == index).cloned().collect();
@@ -202,6 +213,7 @@ impl<'a> Inquiry<'a> {
             baseline: self.baseline,
             variants: subjects.iter().enumerate().map(summary).collect(),
             comparisons,
+            gate,
             pairs: statistics::all_pairs(&subjects, self.baseline, self.standard),
             tests: statistics::of_all(&subjects),
             traces,
@@ -212,7 +224,7 @@ impl<'a> Inquiry<'a> {
         analysis.footprint =
             question.footprint.as_ref().map(|assumptions| footprint::of(&analysis, assumptions));
         let about_variants = subjects.iter().flat_map(|subject| warnings::about_variant(subject, design));
-        let about_noise = warnings::about_noise(&analysis.comparisons, design, channel);
+        let about_noise = warnings::about_noise(&analysis, design, channel);
         for warning in about_variants.chain(about_noise).chain(doubts::all(&analysis)).collect::<Vec<_>>() {
             if !analysis.warnings.contains(&warning) {
                 analysis.warnings.push(warning);

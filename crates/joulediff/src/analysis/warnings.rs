@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use joulediff_stats::Summary;
 
-use super::model::{Comparison, Verdict};
+use super::gate;
+use super::model::{Analysis, Comparison, Verdict};
 use super::pairs::counts;
 use super::subject::Subject;
 use crate::store::{Channel, Design, Kind, Purpose, RunSummary, Status, Warning};
@@ -124,10 +125,14 @@ fn about_sampling(Subject { name, sampled, .. }: &Subject) -> Vec<Warning> {
 }
 
 /// Suggests `--together` where noise is what keeps the estimate from a verdict.
-pub(super) fn about_noise(comparisons: &[Comparison], design: &Design, channel: &Channel) -> Option<Warning> {
-    let is_noisy = |it: &Comparison| it.outcome.verdict == Verdict::Undecided && it.rounds >= 5;
+pub(super) fn about_noise(analysis: &Analysis, design: &Design, channel: &Channel) -> Option<Warning> {
+    let is_open = |it: &Comparison| match &analysis.gate {
+        Some(gate) => gate.status == gate::Status::Undecided,
+        None => it.outcome.verdict == Verdict::Undecided,
+    };
+    let is_noisy = |it: &Comparison| is_open(it) && it.rounds >= 5;
     let could_share = channel.kind == Kind::Estimated && !design.together && design.imported.is_none();
-    (could_share && comparisons.iter().any(is_noisy)).then(|| {
+    (could_share && analysis.comparisons.iter().any(is_noisy)).then(|| {
         Warning::new("noisy", "Noise between runs keeps a verdict open.").with_help(
             "--together runs the variants at the same time on the same CPU, which cancels most of it",
         )

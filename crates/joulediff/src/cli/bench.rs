@@ -13,7 +13,7 @@ use super::options::Measuring;
 use super::progress::Display;
 use super::reporting::{Age, Reporting};
 use super::{Ending, output};
-use crate::analysis::Question;
+use crate::analysis::{AnalysisError, Question};
 use crate::analysis::benchmarks::{self, check_comparable};
 use crate::analysis::pairs::counts;
 use crate::bench::{self, BenchError, Choice, Features, Suite, Wanted, Workshop};
@@ -177,12 +177,13 @@ impl Judging {
     pub(super) fn report(
         &self,
         store: &Store,
-        question: &Question,
+        question: Question,
         reporting: &Reporting,
         age: Age,
-    ) -> miette::Result<()> {
+    ) -> miette::Result<Ending> {
+        let question = Question { fail_above: reporting.fail_above, ..question };
         let analysis =
-            benchmarks::analyse(store, question, self.threshold.map(|it| it.0), self.earlier()?.as_ref())?;
+            benchmarks::analyse(store, &question, self.threshold.map(|it| it.0), self.earlier()?.as_ref())?;
         reporting.deliver(analysis, store.path(), age)
     }
 }
@@ -215,6 +216,11 @@ impl Bench {
         plan.variants = suite.variants();
         if self.list || self.measuring.dry_run {
             return self.show(&plan, &suite).map(|()| Ending::Done);
+        }
+
+        let has_twins = suite.record.benchmarks.iter().any(|it| it.twin.is_some());
+        if self.reporting.fail_above.is_some() && self.judging.against.is_none() && !has_twins && suite.record.failures.is_empty() {
+            return Err(AnalysisError::NothingToGate.into());
         }
 
         let (secrets, earlier) = (plan.secrets(), self.judging.earlier()?);
@@ -250,8 +256,8 @@ impl Bench {
                 ending_of(&output)
             ));
         }
-        self.judging.report(&store, &Question::default(), &self.reporting, Age::New)?;
-        Ok(restored.map(|()| ending)?)
+        let reported = self.judging.report(&store, Question::default(), &self.reporting, Age::New)?;
+        Ok(restored.map(|()| ending.or(reported))?)
     }
 
     /// Refuses what it can before the builds, which may be long.

@@ -123,11 +123,6 @@ impl Import {
             outcome => outcome?,
         };
         interrupt.release().into_diagnostic()?;
-        self.reporting.deliver(
-            self.reporting.analyse(&store, Question::default(), Age::New)?,
-            &path,
-            Age::New,
-        )?;
-        Ok(Ending::Done)
+        self.reporting.report(&store, Question::default(), Age::New)
     }
 }

@@ -12,9 +12,9 @@ use super::options::{Measuring, arguments};
 use super::progress::Display;
 use super::reporting::{Age, Reporting};
 use super::{Ending, output};
-use crate::analysis::Question;
+use crate::analysis::{AnalysisError, Question};
 use crate::bench::Suite;
-use crate::experiment::{CpuList, Plan, Variant};
+use crate::experiment::{CpuList, Goal, Plan, Variant};
 use crate::interrupt::{Interrupt, Interrupted};
 use crate::machine::checkup::{FILTERING, FILTERING_FIX};
 use crate::machine::tuning::{Tuned, TuningError};
@@ -42,6 +42,10 @@ type Benchmarks<'a> = (&'a Suite, &'a dyn Fn(&Channel) -> miette::Result<()>);
 pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) -> miette::Result<Ending> {
     reporting.check(options.out.as_deref())?;
     options.apply_to(&mut plan);
+    plan.effort.goal = reporting.fail_above.map_or(Goal::Verdict, Goal::Gate);
+    if reporting.fail_above.is_some() && plan.variants.len() < 2 {
+        return Err(AnalysisError::NothingToGate.into());
+    }
     if options.dry_run {
         options.sources.meters.wanted(Wanted::Automatic)?;
         let plan = plan.checked(&CpuList::allowed())?;
@@ -80,8 +84,8 @@ pub(super) fn run(mut plan: Plan, options: &Measuring, reporting: &Reporting) ->
         }
         return Err(error);
     }
-    reporting.deliver(analysis, store.path(), Age::New)?;
-    Ok(restored.map(|()| ending)?)
+    let reported = reporting.deliver(analysis, store.path(), Age::New)?;
+    Ok(restored.map(|()| ending.or(reported))?)
 }
 
 /// Tunes the machine, makes the plan's runs, and puts the machine back.

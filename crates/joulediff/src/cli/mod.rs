@@ -26,7 +26,7 @@ use miette::miette;
 
 use self::options::{Measuring, Phases};
 use self::reporting::{Age, Reporting};
-use crate::analysis::Question;
+use crate::analysis::{Question, gate};
 use crate::bench::nop;
 use crate::experiment::file;
 use crate::experiment::values::Power;
@@ -35,7 +35,9 @@ use crate::place::far::agent;
 use crate::place::host::keeper;
 use crate::store::Store;
 
+const GATE_FAILED: u8 = 1;
 const ERROR: u8 = 2;
+const UNDECIDED: u8 = 3;
 /// Plus the signal's number, as in a shell.
 const SIGNALLED: u8 = 128;
 
@@ -139,7 +141,15 @@ enum Ending {
     Done,
     /// It has said itself what went wrong.
     Failed,
+    Gated(gate::Status),
     Signalled(i32),
+}
+
+impl Ending {
+    /// Of measuring and then reporting, the first that has anything to tell.
+    fn or(self, later: Self) -> Self {
+        if matches!(self, Self::Done) { later } else { self }
+    }
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -177,7 +187,9 @@ pub(crate) fn main() -> ExitCode {
         Command::Export(export) => (false, export.run()),
     };
     match ending {
-        Ok(Ending::Done) => ExitCode::SUCCESS,
+        Ok(Ending::Done | Ending::Gated(gate::Status::Pass)) => ExitCode::SUCCESS,
+        Ok(Ending::Gated(gate::Status::Fail)) => ExitCode::from(GATE_FAILED),
+        Ok(Ending::Gated(gate::Status::Undecided)) => ExitCode::from(UNDECIDED),
         Ok(Ending::Failed) => ExitCode::from(ERROR),
         Ok(Ending::Signalled(signal)) => ExitCode::from(SIGNALLED + signal as u8),
         Err(error) => {
@@ -223,14 +235,8 @@ impl Report {
             }
             return self
                 .judging
-                .report(&store, &question, &self.reporting, Age::Stored)
-                .map(|()| Ending::Done);
+                .report(&store, question, &self.reporting, Age::Stored);
         }
-        self.reporting.deliver(
-            self.reporting.analyse(&store, question, Age::Stored)?,
-            &self.result,
-            Age::Stored,
-        )?;
-        Ok(Ending::Done)
+        self.reporting.report(&store, question, Age::Stored)
     }
 }

@@ -7,7 +7,7 @@ use clap::Args;
 use miette::miette;
 
 use super::footprint::FootprintFlags;
-use super::output;
+use super::{Ending, output};
 use crate::analysis::model::Analysis;
 use crate::analysis::{Question, analyse};
 use crate::files;
@@ -21,6 +21,10 @@ pub(super) struct Reporting {
     /// Print one JSON document on standard output, and nothing else there
     #[arg(long, help_heading = "Report")]
     pub(super) json: bool,
+    /// Exit with 1 if a variant uses over PERCENT more than the baseline, and with 3 if that stays open. Rounds go on
+    /// until it is known, a failure is explained, and --markdown becomes a summary for a pull request
+    #[arg(long, value_name = "PERCENT", value_parser = limit, allow_negative_numbers = true, help_heading = "Report")]
+    pub(super) fail_above: Option<f64>,
     /// Write the report as an HTML page [default for a new result: its name with .html]
     #[arg(long, value_name = "PAGE", help_heading = "Report")]
     html: Option<PathBuf>,
@@ -89,11 +93,17 @@ impl Reporting {
 
     pub(super) fn analyse(&self, store: &Store, question: Question, age: Age) -> miette::Result<Analysis> {
         let pictures = self.wants_page(age);
-        Ok(analyse(store, &Question { footprint: self.footprint.assumptions(), pictures, ..question })?)
+        let (footprint, fail_above) = (self.footprint.assumptions(), self.fail_above);
+        Ok(analyse(store, &Question { footprint, fail_above, pictures, ..question })?)
+    }
+
+    /// Analyses and delivers.
+    pub(super) fn report(&self, store: &Store, question: Question, age: Age) -> miette::Result<Ending> {
+        self.deliver(self.analyse(store, question, age)?, store.path(), age)
     }
 
     /// Writes the files, and prints. The report is printed even if a file cannot be written, unless it is JSON.
-    pub(super) fn deliver<R: Report>(&self, mut analysis: R, result: &Path, age: Age) -> miette::Result<()> {
+    pub(super) fn deliver<R: Report>(&self, mut analysis: R, result: &Path, age: Age) -> miette::Result<Ending> {
         let mut written = Ok(());
         if let Some(page) = self.wants_page(age).then(|| analysis.page()).flatten() {
             let path = self.html.clone().unwrap_or_else(|| beside(result));
@@ -122,8 +132,15 @@ impl Reporting {
             (true, _) => written.and_then(|()| output::json(&serde_json::json!(analysis))),
             (false, 0) => output::print(&analysis.terminal()).and(written),
             (false, _) => written,
-        }
+        }?;
+        Ok(analysis.gate().map_or(Ending::Done, |gate| Ending::Gated(gate.status)))
     }
+}
+
+/// A percentage as a share. One below zero demands a saving.
+fn limit(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
+    number.filter(|&it| it > -100.0 && it <= 1e6).map(|it| it / 100.0).ok_or("expected a percentage, such as 5 or 2.5%")
 }
 
 /// `None` if there is no such file.

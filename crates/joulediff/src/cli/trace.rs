@@ -73,15 +73,13 @@ impl Trace {
         let store = Store::claim(path, IfExists::Resume)?;
         store.upgrade().and_then(|()| store.add_trace(&record))?;
         warnings.iter().try_for_each(|warning| store.warn(warning))?;
-        self.reporting.deliver(
-            self.reporting.analyse(&store, Question::default(), Age::Stored)?,
-            path,
-            Age::Stored,
-        )?;
-        Ok(Ending::Done)
+        self.reporting.report(&store, Question::default(), Age::Stored)
     }
 
     fn summarise(&self) -> miette::Result<Ending> {
+        if self.reporting.fail_above.is_some() {
+            return Err(crate::analysis::AnalysisError::NothingToGate.into());
+        }
         if self.reporting.destinations().next().is_some() || self.reporting.asks_for_footprint() {
             return Err(miette!(
                 help = "add it to a result with --into, or use --json",

@@ -238,6 +238,7 @@ pub(crate) struct Effort {
     pub(crate) budget: Option<Duration>,
     /// The wanted half-width of the interval, as a share.
     pub(crate) precision: Option<f64>,
+    pub(crate) goal: Goal,
     pub(crate) timeout: Option<Duration>,
     pub(crate) keep_going: bool,
     pub(crate) explain: Option<Explain>,
@@ -249,6 +250,19 @@ pub(crate) struct Effort {
     pub(crate) idle: Option<Duration>,
     /// The user's guess at one run's length, for planning.
     pub(crate) run_time: Option<Duration>,
+}
+
+/// What an open number of rounds has to settle.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Goal {
+    #[default]
+    Verdict,
+    /// Whether any variant is above this limit. If one is, the difference is explained unasked.
+    Gate(f64),
+    /// Whether the second variant is above the margin, with this chance of error.
+    Regression(f64),
+    /// Which of the first two variants the third goes with, with this chance of error.
+    End(f64),
 }
 
 #[derive(Clone, Copy, Debug)]

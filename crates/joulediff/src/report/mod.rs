@@ -1,6 +1,7 @@
 //! Rendering an analysis or a plan. Nothing is computed here, and nothing is printed.
 
 pub(crate) mod benchmarks;
+mod gate;
 mod latex;
 pub(crate) mod machine;
 mod markdown;
@@ -11,6 +12,7 @@ mod tables;
 mod terminal;
 pub(crate) mod traces;
 
+use crate::analysis::gate::Gate;
 use crate::analysis::model::Analysis;
 
 /// An analysis that can be shown in every form. Serialised, it is the JSON.
@@ -20,8 +22,10 @@ pub(crate) trait Report: serde::Serialize {
     fn page(&self) -> Option<String>;
     /// Lets the terminal say where the page is.
     fn note_page(&mut self, path: String);
+    /// With a gate, it is a summary for a pull request.
     fn markdown(&self) -> String;
     fn latex(&self) -> String;
+    fn gate(&self) -> Option<&Gate>;
 }
 
 impl Report for Analysis {
@@ -38,6 +42,10 @@ impl Report for Analysis {
     }
 
     fn markdown(&self) -> String {
+        if let Some(gate) = &self.gate {
+            let causes = gate::causes(self, gate);
+            return gate::summary(gate, &causes, &sentences::basis(self), &self.warnings, &tables::all(self));
+        }
         let findings: Vec<Finding> = self.comparisons.iter().map(|it| sentences::finding(self, it)).collect();
         let boundary = self.footprint.as_ref().map(|footprint| &*footprint.boundary);
         markdown::document(&findings, &sentences::basis(self), &self.warnings, &tables::all(self), boundary)
@@ -50,6 +58,10 @@ impl Report for Analysis {
             &self.warnings,
             &tables::all(self),
         )
+    }
+
+    fn gate(&self) -> Option<&Gate> {
+        self.gate.as_ref()
     }
 }
 

@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, Table, presets};
 use console::{Style, truncate_str};
 
-use super::{plain, sentences, shortened, tables};
+use super::{Finding, gate, plain, sentences, shortened, tables};
 use crate::analysis::model::{
     Analysis, Comparison, Difference, Explanation, Function, PhaseChange, Share, Verdict,
 };
@@ -52,7 +52,14 @@ pub(super) fn render(analysis: &Analysis) -> String {
         &analysis.result,
         analysis.page.as_deref(),
     ));
+    lines.extend(analysis.gate.iter().flat_map(|it| finding(&gate::finding(it), 7)));
     indented(&lines)
+}
+
+/// After an empty line. Its labels are so many columns wide.
+pub(super) fn finding(Finding { sentence, reasons, .. }: &Finding, columns: usize) -> Vec<String> {
+    let reasons = reasons.iter().map(|(label, text)| format!("  {label:<columns$} {text}"));
+    [String::new(), Style::new().bold().apply_to(sentence).to_string()].into_iter().chain(reasons).collect()
 }
 
 /// What to bear in mind, and where the files are.

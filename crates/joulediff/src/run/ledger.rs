@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use joulediff_stats::{Change, Method, StoppingRule};
+use joulediff_stats::{Change, End, Method, StoppingRule};
 
 use crate::analysis::pairs::{self, ALPHA};
-use crate::experiment::Plan;
+use crate::experiment::{Goal, Plan};
 use crate::store::{RunSummary, Slot, Status};
 
 #[derive(Default)]
@@ -66,13 +66,21 @@ impl Ledger {
     /// The rounds in all that the verdicts are expected to need, as things stand after `rounds`.
     /// It is at most `rounds` if they need no more, and `None` if no end is in sight. `idle_w` is taken off.
     pub(super) fn rounds_needed(&self, plan: &Plan, rounds: u32, idle_w: f64) -> Option<u32> {
-        let rule = StoppingRule::new(plan.protocol.margin);
-        let rule = plan.effort.precision.map_or(rule, |precision| rule.with_precision(precision));
         let energies = pairs::by_round(&self.runs, plan.variants.len(), idle_w);
+        let rule = StoppingRule::new(plan.protocol.margin);
+        let (rule, alpha) = match plan.effort.goal {
+            Goal::Verdict => (rule, ALPHA),
+            Goal::Gate(limit) => (rule.with_limit(limit), ALPHA),
+            Goal::Regression(alpha) => (rule.with_limit(plan.protocol.margin), alpha),
+            Goal::End(alpha) => {
+                return Some(rounds + u32::from(End::of(&pairs::whole(&energies), Method::Sequence, alpha).is_none()));
+            }
+        };
+        let rule = plan.effort.precision.map_or(rule, |precision| rule.with_precision(precision));
         let needed = |variant| {
             let pairs = pairs::paired(&energies[0], variant);
             // Nothing will come of waiting for a variant that never gives a figure.
-            let Some(change) = Change::of_pairs(pairs, Method::Sequence, ALPHA / (energies.len() - 1) as f64)
+            let Some(change) = Change::of_pairs(pairs, Method::Sequence, alpha / (energies.len() - 1) as f64)
             else {
                 return Some(0);
             };

@@ -43,8 +43,8 @@ pub(crate) use self::metering::{APPORTIONED, Metering, Usage, Wanted, Whereabout
 pub(crate) use self::rig::Rig;
 pub(crate) use self::single::{Single, Target, Total, watch};
 pub(crate) use self::trouble::Trouble;
-use crate::analysis::{IdlePower, Question, analyse};
-use crate::experiment::Plan;
+use crate::analysis::{IdlePower, Question, analyse, gate};
+use crate::experiment::{Effort, Explain, Goal, Plan};
 use crate::place::{Refusal, Task};
 use crate::store::{Purpose, Slot, Store, Warning};
 
@@ -104,7 +104,7 @@ impl Runner<'_> {
         if self.pace.is_some() {
             self.measure_idle()?;
         }
-        if let Some(explain) = self.plan.effort.explain {
+        if let Some(explain) = self.explanation()? {
             self.store.withdraw(SAMPLING_REFUSED)?;
             match self.explain_rounds(rounds, explain.round_limits())? {
                 Ok(sampled) => rounds += sampled,
@@ -124,6 +124,15 @@ impl Runner<'_> {
             self.trace(tracing)?;
         }
         Ok(self.store.withdraw(UNFINISHED)?)
+    }
+
+    /// The one that was asked for, or that a failed gate calls for.
+    fn explanation(&self) -> Result<Option<Explain>, RunError> {
+        let Effort { explain: None, goal: Goal::Gate(limit), .. } = self.plan.effort else {
+            return Ok(self.plan.effort.explain);
+        };
+        let gate = analyse(self.store, &Question { fail_above: Some(limit), ..Question::default() })?.gate;
+        Ok(gate.filter(|gate| gate.status == gate::Status::Fail).map(|_| Explain::default()))
     }
 
     /// Gives the number of rounds that there are in the end.

@@ -13,6 +13,7 @@ use self::model::{Benchmark, Method, Suite, SuiteAnalysis};
 pub(crate) use self::reading::sample_energy;
 use self::reading::{Measured, Results};
 use self::stability::Axes;
+use super::gate::Gate;
 use super::model::{JSON_FORMAT, Meter, Spread};
 use super::pairs::ALPHA;
 use super::{AnalysisError, Question, warnings};
@@ -97,6 +98,7 @@ pub(crate) fn analyse(
         },
         variants,
         comparisons,
+        gate: None,
         against,
         warnings,
         command: header.command.clone(),
@@ -104,7 +106,15 @@ pub(crate) fn analyse(
     let more: Vec<Warning> =
         results.left_out(&analysis.variants).chain(doubts(&analysis, iterations)).collect();
     analysis.warnings.extend(more);
+    analysis.gate = question.fail_above.map(|limit| gate(&analysis, limit)).transpose()?;
     Ok(analysis)
+}
+
+/// A NOP loop's change is the machine's, and no reason to fail.
+fn gate(SuiteAnalysis { variants, comparisons, failures, .. }: &SuiteAnalysis, limit: f64) -> Result<Gate, AnalysisError> {
+    let nops: Vec<&String> = variants.iter().filter(|it| it.is_nop()).map(|it| &it.name).collect();
+    let own = comparisons.iter().filter(|it| !nops.contains(&&it.variant));
+    Gate::of(limit, own.map(|it| (&it.baseline, &it.variant, it.outcome)), failures.iter().map(|it| &it.name))
 }
 
 impl Results<'_> {

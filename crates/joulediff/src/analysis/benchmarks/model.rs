@@ -4,6 +4,7 @@
 use serde::Serialize;
 
 use crate::analysis::IdlePower;
+use crate::analysis::gate::Gate;
 use crate::analysis::model::{Meter, Outcome, Spread};
 use crate::store::{
     BenchmarkFailure, BenchmarkRecord, Inspection, Machine, SampleMethod, SamplingProtocol, Warning,
@@ -25,6 +26,8 @@ pub(crate) struct SuiteAnalysis {
     pub(crate) failures: Vec<BenchmarkFailure>,
     pub(crate) suite: Suite,
     pub(crate) comparisons: Vec<Comparison>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gate: Option<Gate>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) against: Option<Against>,
     pub(crate) warnings: Vec<Warning>,

@@ -13,6 +13,7 @@ pub(crate) use self::statistics::*;
 pub(crate) use self::traces::*;
 use super::IdlePower;
 use super::footprint::Footprint;
+use super::gate::Gate;
 use crate::store::{Channel, Header, ImageRecord, Kind, Machine, Marker, PlaceRecord, Warning};
 
 pub(crate) const JSON_FORMAT: u32 = 1;
@@ -34,6 +35,8 @@ pub(crate) struct Analysis {
     pub(crate) baseline: usize,
     pub(crate) variants: Vec<Variant>,
     pub(crate) comparisons: Vec<Comparison>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gate: Option<Gate>,
     /// `None` if there are too many.
     pub(crate) pairs: Option<Vec<Pair>>,
     pub(crate) tests: OverallTests,

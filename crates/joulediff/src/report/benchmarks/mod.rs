@@ -5,8 +5,9 @@ pub(super) mod tables;
 
 use console::Style;
 
-use super::{Finding, Report, latex, markdown, page, plain, terminal};
+use super::{Report, gate, latex, markdown, page, plain, terminal};
 use crate::analysis::benchmarks::model::SuiteAnalysis;
+use crate::analysis::gate::Gate;
 use crate::store::{BenchmarkFailure, Warning};
 
 /// Of a failure's output, in the terminal.
@@ -19,10 +20,7 @@ impl Report for SuiteAnalysis {
             lines.push(String::new());
             lines.extend(terminal::shared_table(table));
         }
-        for Finding { sentence, reasons, .. } in sentences::findings(self) {
-            lines.extend([String::new(), Style::new().bold().apply_to(sentence).to_string()]);
-            lines.extend(reasons.iter().map(|(label, text)| format!("  {label:<9} {text}")));
-        }
+        lines.extend(sentences::findings(self).iter().flat_map(|it| terminal::finding(it, 9)));
         lines.extend(self.failures.first().map(|_| String::new()));
         lines.extend(passed_over(&self.failures, &[]));
         lines.push(String::new());
@@ -32,6 +30,7 @@ impl Report for SuiteAnalysis {
             &self.result,
             self.page.as_deref(),
         ));
+        lines.extend(self.gate.iter().flat_map(|it| terminal::finding(&gate::finding(it), 9)));
         terminal::indented(&lines)
     }
 
@@ -44,17 +43,19 @@ impl Report for SuiteAnalysis {
     }
 
     fn markdown(&self) -> String {
-        markdown::document(
-            &sentences::findings(self),
-            &sentences::basis(self),
-            &self.warnings,
-            &tables::all(self),
-            None,
-        )
+        let (findings, basis, tables) = (sentences::findings(self), sentences::basis(self), tables::all(self));
+        match &self.gate {
+            Some(gate) => gate::summary(gate, &findings, &basis, &self.warnings, &tables),
+            None => markdown::document(&findings, &basis, &self.warnings, &tables, None),
+        }
     }
 
     fn latex(&self) -> String {
         latex::document(sentences::basis(self), &self.warnings, &tables::all(self))
+    }
+
+    fn gate(&self) -> Option<&Gate> {
+        self.gate.as_ref()
     }
 }
 

@@ -37,7 +37,7 @@ pub(in crate::report) fn render(analysis: &SuiteAnalysis) -> String {
     Page::html(
         title,
         analysis.meter.kind,
-        sentences::findings(analysis),
+        analysis.gate.iter().map(crate::report::gate::finding).chain(sentences::findings(analysis)).collect(),
         &sentences::basis(analysis),
         &analysis.warnings,
         sections,

@@ -71,7 +71,7 @@ enum Block {
 }
 
 pub(super) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
-    let mut verdicts: Vec<Finding> = Vec::new();
+    let mut verdicts: Vec<Finding> = analysis.gate.iter().map(super::gate::finding).collect();
     for comparison in &analysis.comparisons {
         let mut finding = sentences::finding(analysis, comparison);
         let is_said =

@@ -28,7 +28,8 @@ impl End {
     /// assert_eq!(End::of(&rounds[..2], Method::Sequence, 0.01), None);
     /// ```
     pub fn of(rounds: &[[f64; 3]], method: Method, alpha: f64) -> Option<Self> {
-        let change = |pair: fn(&[f64; 3]) -> (f64, f64)| Change::of_pairs(rounds.iter().map(pair), method, alpha);
+        let change =
+            |pair: fn(&[f64; 3]) -> (f64, f64)| Change::of_pairs(rounds.iter().map(pair), method, alpha);
         let rises = |pair| change(pair).and_then(|it| it.interval()).is_some_and(|it| it.low > 0.0);
         let from_middle = change(|&[good, bad, candidate]| ((good * bad).sqrt(), candidate))?;
         let is_clear = from_middle.interval().is_some_and(|it| !it.contains(0.0))
@@ -47,8 +48,9 @@ mod tests {
     fn classes(candidate: f64, alpha: f64) -> Vec<Option<End>> {
         let mut rng = ChaCha8Rng::seed_from_u64(1);
         let class = |_| {
-            let rounds: Vec<_> =
-                (0..150).map(|_| [1.0, 1.1, candidate].map(|it| it * rng.random_range(-0.06..0.06_f64).exp())).collect();
+            let rounds: Vec<_> = (0..150)
+                .map(|_| [1.0, 1.1, candidate].map(|it| it * rng.random_range(-0.06..0.06_f64).exp()))
+                .collect();
             (1..=rounds.len()).find_map(|seen| End::of(&rounds[..seen], Method::Sequence, alpha))
         };
         (0..1000).map(class).collect()

@@ -90,6 +90,16 @@ pub(crate) fn listed_up_to(most: usize, items: impl IntoIterator<Item = String>)
     }
 }
 
+/// Rising numbers, with each unbroken stretch as `3-7`.
+pub(crate) fn ranges(numbers: impl IntoIterator<Item = usize>) -> Vec<String> {
+    let numbers: Vec<usize> = numbers.into_iter().collect();
+    let written = |stretch: &[usize]| match stretch {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => stretch[0].to_string(),
+    };
+    numbers.chunk_by(|a, b| a + 1 == *b).map(written).collect()
+}
+
 /// `None` outside the years 1970 to 9999.
 fn moment(unix_ms: i64) -> Option<SystemTime> {
     (0..253_402_300_800_000).contains(&unix_ms).then(|| UNIX_EPOCH + Duration::from_millis(unix_ms as u64))

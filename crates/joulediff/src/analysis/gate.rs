@@ -52,8 +52,9 @@ impl Gate {
                 stats::Gate::Fail => Status::Fail,
             },
         };
-        let mut checks: Vec<Check> =
-            compared.map(|(baseline, variant, it)| check(Some(baseline), variant, it.change, it.interval)).collect();
+        let mut checks: Vec<Check> = compared
+            .map(|(baseline, variant, it)| check(Some(baseline), variant, it.change, it.interval))
+            .collect();
         for name in failed {
             if checks.iter().all(|it| it.variant != *name) {
                 checks.push(check(None, name, None, None));

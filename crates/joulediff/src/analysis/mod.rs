@@ -8,8 +8,10 @@ mod explain;
 pub(crate) mod footprint;
 mod functions;
 pub(crate) mod gate;
+pub(crate) mod history;
 mod idle;
 pub(crate) mod model;
+pub(crate) mod nodes;
 pub(crate) mod pairs;
 pub(crate) mod phases;
 mod power;
@@ -24,6 +26,7 @@ mod warnings;
 use self::explain::Sampled;
 pub(crate) use self::explain::function_energies;
 use self::gate::Gate;
+use self::history::{Bisection, Sweep};
 pub(crate) use self::idle::IdlePower;
 use self::model::{Analysis, ChannelChange, Comparison, Flame, JSON_FORMAT, Pictures, Spread};
 use self::pairs::{ALPHA, Pairing, Scale, Standard, counts};
@@ -174,7 +177,11 @@ impl<'a> Inquiry<'a> {
             celsius: store.condition(CELSIUS)?,
             megahertz: store.condition(MEGAHERTZ)?,
         };
-        warnings.extend(self.idle.and_then(|idle| idle.drift()));
+        let energies: Vec<_> = subjects.iter().map(|it| &it.energies).collect();
+        let pairs: Vec<_> = self.others().map(|variant| [self.baseline, variant]).collect();
+        let nodes = nodes::of(store, &header.variants, &energies, &pairs, self.standard, &mut warnings)?;
+        // The first and the last of a merged result's measurements are not before and after anything.
+        warnings.extend(self.idle.filter(|_| nodes.is_empty()).and_then(|idle| idle.drift()));
         if design.above_idle && question.above_idle.is_none() && !self.above_idle {
             warnings.push(Warning::new(
                 "no-idle",
@@ -188,7 +195,11 @@ impl<'a> Inquiry<'a> {
             let images: Vec<ImageRecord> =
                 images.iter().filter(|image| image.variant == index).cloned().collect();
             let places = places.iter().filter(|place| place.variant == index).cloned().collect();
-            model::Variant { places, ..subject.summary(images, &around) }
+            model::Variant {
+                places,
+                commit: design.commits.get(index).cloned().flatten(),
+                ..subject.summary(images, &around)
+            }
         };
         let mut analysis = Analysis {
             format: JSON_FORMAT,
@@ -214,6 +225,9 @@ impl<'a> Inquiry<'a> {
             variants: subjects.iter().enumerate().map(summary).collect(),
             comparisons,
             gate,
+            sweep: design.sweep.as_ref().map(|sweep| Sweep::of(sweep, &subjects, self.standard)),
+            bisect: store.search()?.map(|search| Bisection::of(search, header)),
+            nodes,
             pairs: statistics::all_pairs(&subjects, self.baseline, self.standard),
             tests: statistics::of_all(&subjects),
             traces,

@@ -188,7 +188,9 @@ pub(crate) fn paired<'a>(
 
 /// The first `N` variants' figures, in each round that has them all.
 pub(crate) fn whole<const N: usize>(energies: &[ByRound<f64>]) -> Vec<[f64; N]> {
-    let of = |round| energies.iter().take(N).map(|it| it.get(round).copied()).collect::<Option<Vec<_>>>()?.try_into().ok();
+    let of = |round| {
+        energies.iter().take(N).map(|it| it.get(round).copied()).collect::<Option<Vec<_>>>()?.try_into().ok()
+    };
     energies.first().into_iter().flat_map(ByRound::keys).filter_map(of).collect()
 }
 

@@ -74,6 +74,7 @@ impl Subject<'_> {
             self.counted().filter_map(|run| Some(run.started_ms?.saturating_add(run.window_ns / 1_000_000)));
         Variant {
             name: self.name.to_owned(),
+            commit: None,
             runs,
             excluded_runs: self.runs.iter().filter(|run| run.slot.purpose == Purpose::Verdict).count() - runs,
             recorded_ms: starts().min().zip(ends.max()).map(Into::into),

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use walkdir::WalkDir;
 
+use super::BenchError;
 use super::criterion::Version;
-use super::workshop::Ended;
-use super::{BenchError, Workshop};
 use crate::experiment::Program;
+use crate::workshop::{Ended, Workshop};
 
 /// Debug information does not change Rust's code, and lets the very executable that was measured be inspected.
 const PROFILE: [(&str, &str); 4] = [
@@ -46,6 +46,8 @@ pub(super) struct Project {
     target_directory: PathBuf,
     /// Whether that is one of our own, within Cargo's.
     is_apart: bool,
+    /// Whether it is in the temporary worktree of a revision.
+    is_revision: bool,
     pub(super) compiler: String,
     /// Where its standard library is, for what links that dynamically.
     toolchain: PathBuf,
@@ -174,10 +176,22 @@ impl Project {
             packages,
             target_directory,
             is_apart: false,
+            is_revision: false,
             compiler,
             toolchain,
             checksum: 0,
         }))
+    }
+
+    /// It is built within its worktree, whatever Cargo's settings say, so that nothing of it stays.
+    pub(super) fn set_revision(&mut self, name: &str) {
+        (self.name, self.is_revision, self.target_directory) =
+            (name.to_owned(), true, self.root.join("target"));
+    }
+
+    /// What it is known by from one invocation to the next.
+    pub(super) fn lasting_name(&self) -> String {
+        if self.is_revision { self.name.clone() } else { self.root.display().to_string() }
     }
 
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
@@ -193,7 +207,7 @@ impl Project {
 
     /// From now on it is built in a directory that nothing else uses, and which [`Self::clean`] may empty.
     pub(super) fn set_apart(&mut self) {
-        let name = format!("joulediff-{:08x}", crc32fast::hash(self.root.as_os_str().as_encoded_bytes()));
+        let name = format!("joulediff-{:08x}", crc32fast::hash(self.lasting_name().as_bytes()));
         (self.target_directory, self.is_apart) = (self.target_directory.join(name), true);
     }
 

@@ -17,7 +17,6 @@ mod harvest;
 mod inspect;
 pub(crate) mod nop;
 mod survey;
-mod workshop;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -29,13 +28,13 @@ pub(crate) use self::cargo::{Choice, Features};
 use self::criterion::{Mode, Selector};
 pub(crate) use self::harvest::Harvest;
 pub(crate) use self::inspect::{FEATURES, has_valgrind};
-pub(crate) use self::survey::Wanted;
-pub(crate) use self::workshop::Workshop;
+pub(crate) use self::survey::{Source, Wanted};
 use crate::experiment::parameters::Values;
 use crate::experiment::{CpuList, Program, Variant};
 use crate::interrupt::Interrupted;
 use crate::place::PlaceError;
 use crate::store::{BenchmarkRecord, SamplingProtocol, StoreError, SuiteRecord, Warning};
+use crate::workshop::Workshop;
 
 /// Within `{builds}`: what a process leaves is named for its lane.
 const TIMED_LANE: &str = "run";
@@ -49,10 +48,19 @@ pub(crate) enum BenchError {
     Unusable { problem: String, help: String },
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Place(#[from] PlaceError),
+    Place(PlaceError),
     #[error(transparent)]
     #[diagnostic(transparent)]
     Store(#[from] StoreError),
+}
+
+impl From<PlaceError> for BenchError {
+    fn from(error: PlaceError) -> Self {
+        match error {
+            PlaceError::Interrupted(signal) => Self::Interrupted(signal),
+            other => Self::Place(other),
+        }
+    }
 }
 
 impl BenchError {
@@ -114,7 +122,7 @@ impl Suite {
     pub(crate) fn checksums(&self) -> impl Iterator<Item = (String, u32)> {
         self.projects
             .iter()
-            .map(|it| (format!("the project {}, or how it is built,", it.root.display()), it.checksum))
+            .map(|it| (format!("the project {}, or how it is built,", it.lasting_name()), it.checksum))
     }
 
     fn checksum_now(&self, project: usize) -> u32 {
@@ -144,7 +152,7 @@ impl Suite {
             }
             for (index, Executable { project, target, .. }) in self.executables.iter().enumerate() {
                 match self.projects[*project].build(&self.workshop, target)? {
-                    Ok(built) => self.workshop.keep(&built.path, index).map(drop)?,
+                    Ok(built) => self.workshop.keep(&built.path, &Executable::name(index)).map(drop)?,
                     Err(failure) => {
                         let message = format!(
                             "`{}` {} when built again, and kept its last build.",
@@ -164,9 +172,12 @@ impl Suite {
     fn program(&self, benchmark: &Benchmark, mode: Mode, lane: &str) -> Program {
         let mut program = match &benchmark.routine {
             Routine::Nops(size) => Program::of_words(nop::command(*size, mode)),
-            Routine::Criterion { executable, selector } => {
-                self.executables[*executable].program(*executable, selector.arguments(mode), lane)
-            }
+            Routine::Criterion { executable, selector } => self.executables[*executable].program(
+                self.workshop.path(),
+                *executable,
+                selector.arguments(mode),
+                lane,
+            ),
         };
         program.env.insert(harvest::SPANS_FILE.to_owned(), format!("{{builds}}/{lane}.spans"));
         Program { cpus: Some(self.cpus.clone()), ..program }
@@ -178,8 +189,19 @@ impl Suite {
 }
 
 impl Executable {
-    fn program(&self, index: usize, arguments: Vec<String>, lane: &str) -> Program {
-        let text = |path: &Path| path.to_string_lossy().into_owned();
+    /// Of its copy in `{builds}`.
+    fn name(index: usize) -> String {
+        format!("bench-{index}")
+    }
+
+    fn program(&self, builds: &Path, index: usize, arguments: Vec<String>, lane: &str) -> Program {
+        // A revision's worktree is in there, and the plan has to read the same next time.
+        let text = |path: &Path| {
+            path.strip_prefix(builds)
+                .map_or(path.to_owned(), |rest| Path::new("{builds}").join(rest))
+                .to_string_lossy()
+                .into_owned()
+        };
         let Self { target, built, .. } = self;
         let inherited = std::env::var("LD_LIBRARY_PATH").ok().filter(|it| !it.is_empty());
         let libraries: Vec<String> = built.libraries.iter().map(|it| text(it)).chain(inherited).collect();
@@ -193,9 +215,7 @@ impl Executable {
         Program {
             env: BTreeMap::from(variables.map(|(name, value)| (name.to_owned(), value))),
             directory: Some(text(&target.directory)),
-            ..Program::of_words(
-                [vec![format!("{{builds}}/{}", Workshop::name_of(index))], arguments].concat(),
-            )
+            ..Program::of_words([vec![format!("{{builds}}/{}", Self::name(index))], arguments].concat())
         }
     }
 }

@@ -9,18 +9,26 @@ use regex::Regex;
 
 use super::cargo::{Failure, Project, Target};
 use super::criterion::{self, SIGNATURE, Selector};
-use super::{BenchError, Benchmark, Choice, Executable, Routine, Suite, Workshop};
+use super::{BenchError, Benchmark, Choice, Executable, Routine, Suite};
 use crate::experiment::CpuList;
 use crate::place::ending_of;
 use crate::secrets::Secrets;
 use crate::store::{BenchmarkFailure, BenchmarkRecord, SamplingProtocol, SuiteRecord, Warning};
 use crate::words::{count, listed_up_to};
+use crate::workshop::Workshop;
 
 /// The study had 904.
 const MOST_BENCHMARKS: usize = 20_000;
 
+/// A project's folder or manifest.
+pub(crate) struct Source {
+    pub(crate) path: PathBuf,
+    /// What to call it, if it is in the worktree of a revision.
+    pub(crate) revision: Option<String>,
+}
+
 pub(crate) struct Wanted {
-    pub(crate) projects: Vec<PathBuf>,
+    pub(crate) projects: Vec<Source>,
     pub(crate) choice: Choice,
     /// A benchmark is taken if its name matches any of the first, or there are none, and none of the second.
     pub(crate) filters: Vec<Regex>,
@@ -92,10 +100,11 @@ impl Suite {
     }
 
     fn open_projects(&mut self, wanted: &Wanted) -> Result<(), BenchError> {
-        for path in &wanted.projects {
+        for Source { path, revision } in &wanted.projects {
             match Project::open(&self.workshop, path)? {
                 Ok(project) if self.projects.iter().any(|it| it.is_same_as(&project)) => {}
                 Ok(mut project) => {
+                    revision.iter().for_each(|name| project.set_revision(name));
                     if wanted.protocol.rebuild || self.projects.iter().any(|it| it.clashes_with(&project)) {
                         project.set_apart();
                     }
@@ -107,7 +116,11 @@ impl Suite {
                     }
                     self.projects.push(project);
                 }
-                Err(failure) => self.fail(path.to_string_lossy().into_owned(), "project", failure),
+                Err(failure) => self.fail(
+                    revision.clone().unwrap_or(path.to_string_lossy().into_owned()),
+                    "project",
+                    failure,
+                ),
             }
         }
         Ok(())
@@ -154,11 +167,14 @@ impl Suite {
         let built = match self.projects[project].build(&self.workshop, target)? {
             Ok(built) => built,
             Err(failure) => {
-                self.fail(name, "build", failure);
+                let within = self
+                    .is_in_earlier_project(project, target)
+                    .then(|| format!(" @ {}", self.projects[project].name));
+                self.fail(name + &within.unwrap_or_default(), "build", failure);
                 return Ok(0);
             }
         };
-        let copy = self.workshop.keep(&built.path, index)?;
+        let copy = self.workshop.keep(&built.path, &Executable::name(index))?;
         if !std::fs::read(copy).is_ok_and(|bytes| memchr::memmem::find(&bytes, SIGNATURE).is_some()) {
             let warning = Warning::new(
                 "not-criterion",
@@ -197,6 +213,10 @@ impl Suite {
         Ok(listed)
     }
 
+    fn is_in_earlier_project(&self, project: usize, target: &Target) -> bool {
+        self.projects[..project].iter().flat_map(Project::package_names).any(|name| name == target.package)
+    }
+
     /// Those that it got to, if it fails part-way: they come before whatever fails, and so may run well.
     fn list(
         &mut self,
@@ -205,7 +225,8 @@ impl Suite {
         limit: Duration,
     ) -> Result<Vec<Selector>, BenchError> {
         let (name, version) = (executable.target.name(), executable.built.criterion);
-        let mut program = executable.program(index, criterion::listing_arguments(), "list");
+        let mut program =
+            executable.program(self.workshop.path(), index, criterion::listing_arguments(), "list");
         program.env.insert(super::harvest::SPANS_FILE.to_owned(), "{builds}/list.spans".to_owned());
         program.cpus = Some(self.cpus.clone());
         let ended = self.workshop.run(&program, Some(limit))?;

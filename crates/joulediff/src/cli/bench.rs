@@ -3,28 +3,26 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, value_parser};
 use miette::{IntoDiagnostic, miette};
 use serde_json::json;
 
-use super::measure::{self, Conducted};
-use super::options::Measuring;
+use super::conduct::{Conducted, Setting, conduct};
+use super::options::{Measuring, first_given};
 use super::progress::Display;
 use super::reporting::{Age, Reporting};
 use super::{Ending, output};
-use crate::analysis::{AnalysisError, Question};
 use crate::analysis::benchmarks::{self, check_comparable};
 use crate::analysis::pairs::counts;
-use crate::bench::{self, BenchError, Choice, Features, Suite, Wanted, Workshop};
+use crate::analysis::{AnalysisError, Question};
+use crate::bench::{self, BenchError, Choice, Features, Source, Suite, Wanted};
 use crate::experiment::values::{Limit, Pattern, Percent};
-use crate::experiment::{CpuList, Plan, Preset};
+use crate::experiment::{CpuList, Plan, Preset, Revision};
 use crate::interrupt::{Interrupt, Interrupted};
-use crate::machine::Invoker;
 use crate::place::ending_of;
-use crate::place::host::Host;
 use crate::report;
 use crate::store::{Purpose, SamplingProtocol, Store, StoreError, Units, Warning};
+use crate::workshop::Workshop;
 
 const CHOOSING: &str = "Choosing benchmarks";
 const SAMPLING: &str = "Samples";
@@ -42,7 +40,8 @@ const INTERVAL: Duration = Duration::from_millis(25);
 const NO_VALGRIND: &str = "no-valgrind";
 
 /// The flags of every experiment that mean nothing for benchmarks.
-const NOT_FOR_BENCHMARKS: [&str; 29] = [
+const NOT_FOR_BENCHMARKS: [&str; 30] = [
+    "build",
     "min_rounds",
     "max_rounds",
     "time_budget",
@@ -133,7 +132,7 @@ pub(super) struct Bench {
     #[command(flatten)]
     judging: Judging,
     #[command(flatten)]
-    measuring: Measuring,
+    pub(super) measuring: Measuring,
     #[command(flatten)]
     pub(super) reporting: Reporting,
 }
@@ -160,21 +159,37 @@ fn for_benchmarks(flag: Arg) -> Arg {
         "rounds" => flag.visible_alias("iterations").help("Run N iterations, each with one process of every benchmark [default: 5]"),
         "cpus" => flag.help("Pin the benchmarks to these CPUs, such as 2 or 0-3,8 [default: the last one]"),
         "timeout" => flag.help("End a process that takes longer, and give up on its benchmark [default: ten times the plan, and 1m]"),
+        "fail_above" => flag.help("Exit with 1 if a benchmark uses over PERCENT more than in the first project or revision, or in --against, and with 3 if that stays open. --markdown becomes a summary for a pull request"),
         "interval" => flag.help("The time between readings [default: 25ms]"),
         _ => flag,
     }
 }
 
 impl Judging {
-    pub(super) fn is_asked(&self) -> bool {
-        self.against.is_some() || self.threshold.is_some()
-    }
-
     fn earlier(&self) -> Result<Option<Store>, StoreError> {
         self.against.as_deref().map(Store::open).transpose()
     }
 
-    pub(super) fn report(
+    /// A result of benchmarks, or any other.
+    pub(super) fn report_any(
+        &self,
+        store: &Store,
+        question: Question,
+        reporting: &Reporting,
+        age: Age,
+    ) -> miette::Result<Ending> {
+        match store.header()?.design.suite {
+            None if self.against.is_none() && self.threshold.is_none() => {
+                reporting.report(store, question, age)
+            }
+            Some(_) if reporting.asks_for_footprint() => {
+                Err(miette!(help = "leave out the flags for carbon and cost", "benchmarks have no footprint"))
+            }
+            _ => self.report(store, question, reporting, age),
+        }
+    }
+
+    fn report(
         &self,
         store: &Store,
         question: Question,
@@ -189,22 +204,16 @@ impl Judging {
 }
 
 impl Bench {
-    /// `command` and `given` are how clap defines and found its flags.
     pub(super) fn run(&self, command: &clap::Command, given: &ArgMatches) -> miette::Result<Ending> {
-        let is_given = |flag: &&Arg| {
-            is_unfit(flag) && given.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
-        };
-        if let Some(flag) = command.get_arguments().find(is_given).and_then(Arg::get_long) {
-            return Err(miette!(
-                help = "`joulediff bench --help` lists those that do",
-                "--{flag} does not apply to benchmarks"
-            ));
-        }
-        let (mut plan, wanted) = self.plan();
+        let (mut plan, mut wanted) = self.plan(command, given)?;
         self.check()?;
+        self.measuring.enlist(&mut plan)?;
         let interrupt = Interrupt::install().into_diagnostic()?;
-        let host = Host { user: Invoker::detect().filter(|_| !self.measuring.as_root), ..Host::default() };
-        let (workshop, mut display) = (Workshop::new(host, measure::random()?, interrupt)?, Display::new());
+        let workshop = self.measuring.workshop(interrupt)?;
+        if !plan.revisions.is_empty() {
+            wanted.projects = self.at_revisions(&wanted.projects, &workshop)?;
+        }
+        let mut display = Display::new();
         let show = &mut |doing: String, done, all| {
             display.draw(report::plain(&doing), done as u64, all as u64, true)
         };
@@ -219,7 +228,11 @@ impl Bench {
         }
 
         let has_twins = suite.record.benchmarks.iter().any(|it| it.twin.is_some());
-        if self.reporting.fail_above.is_some() && self.judging.against.is_none() && !has_twins && suite.record.failures.is_empty() {
+        if self.reporting.fail_above.is_some()
+            && self.judging.against.is_none()
+            && !has_twins
+            && suite.record.failures.is_empty()
+        {
             return Err(AnalysisError::NothingToGate.into());
         }
 
@@ -227,9 +240,14 @@ impl Bench {
         suite.record.benchmarks.iter_mut().for_each(|it| it.id = secrets.hide(&it.id));
         let fits =
             |channel: &_| Ok(earlier.iter().try_for_each(|earlier| check_comparable(earlier, channel))?);
-        let Conducted { store, mut ending, restored } =
-            measure::conduct(plan, &self.measuring, interrupt, Some((&suite, &fits)))?;
-        if matches!(ending, Ending::Done) && !self.no_inspect {
+        let inspects = !self.no_inspect && plan.includes(0);
+        let Conducted { store, mut ending, restored } = conduct(
+            plan,
+            &self.measuring,
+            interrupt,
+            Setting { benchmarks: Some((&suite, &fits)), ..Setting::default() },
+        )?;
+        if matches!(ending, Ending::Done) && inspects {
             match inspect(&suite, &store, wanted.timeout) {
                 Err(BenchError::Interrupted(Interrupted(signal))) => ending = Ending::Signalled(signal),
                 outcome => outcome?,
@@ -280,8 +298,48 @@ impl Bench {
             .try_for_each(|it| check_comparable(it, &it.header()?.channels[0]))?)
     }
 
-    /// The plan has no variants yet.
-    fn plan(&self) -> (Plan, Wanted) {
+    /// Each of `projects` in the worktree of each revision.
+    fn at_revisions(&self, projects: &[Source], workshop: &Workshop) -> miette::Result<Vec<Source>> {
+        let absolute = |it: &Source| {
+            it.path.canonicalize().map_err(|cause| {
+                miette!(
+                    help = "name the folder of a Cargo project",
+                    "cannot open {}: {cause}",
+                    it.path.display()
+                )
+            })
+        };
+        let paths = projects.iter().map(absolute).collect::<miette::Result<Vec<_>>>()?;
+        let folder = paths.first().and_then(|path| path.ancestors().find(|it| it.is_dir()));
+        let (repository, mut sources) =
+            (self.measuring.repository(workshop, folder.unwrap_or(Path::new(".")))?, Vec::new());
+        for Revision { name, label, .. } in Revision::all_named(&self.measuring.revisions.rev) {
+            let worktree = repository.check_out(&repository.resolve(&name)?)?;
+            for (project, path) in projects.iter().zip(&paths) {
+                let (own, named) = (worktree.place_of(path), project.path.display());
+                if own == *path || !own.exists() {
+                    return Err(miette!(
+                        help = "name projects of one repository, that every revision has",
+                        "{named} is not part of the revision {label}"
+                    ));
+                }
+                sources.push(Source {
+                    path: own,
+                    revision: Some(if paths.len() > 1 { format!("{label}:{named}") } else { label.clone() }),
+                });
+            }
+        }
+        Ok(sources)
+    }
+
+    /// The plan has no variants yet. `command` and `given` are how clap defines and found the flags.
+    pub(super) fn plan(&self, command: &clap::Command, given: &ArgMatches) -> miette::Result<(Plan, Wanted)> {
+        if let Some(flag) = first_given(command, given, is_unfit) {
+            return Err(miette!(
+                help = "`joulediff bench --help` lists those that do",
+                "--{flag} does not apply to benchmarks"
+            ));
+        }
         let units = Units { work: Some("call".to_owned()), ..Units::default() };
         let mut plan = Plan { name: "bench".to_owned(), units, ..Plan::default() };
         plan.protocol.interval = Some(INTERVAL);
@@ -315,12 +373,16 @@ impl Bench {
             Features { named: named.collect(), all: self.all_features, no_default: self.no_default_features };
         let [filters, skips] =
             [&self.filter, &self.skip].map(|all| all.iter().map(|it| it.0.clone()).collect());
+        let here = (self.projects.is_empty() && !self.only_nops)
+            .then(|| self.measuring.revisions.repo.clone().unwrap_or(".".into()));
         let wanted = Wanted {
-            projects: if self.projects.is_empty() && !self.only_nops {
-                vec![".".into()]
-            } else {
-                self.projects.clone()
-            },
+            projects: self
+                .projects
+                .iter()
+                .cloned()
+                .chain(here)
+                .map(|path| Source { path, revision: None })
+                .collect(),
             choice: Choice { packages: self.package.clone(), targets: self.bench.clone(), features },
             filters,
             skips,
@@ -330,7 +392,7 @@ impl Bench {
             threshold: self.judging.threshold.map_or(THRESHOLD, |it| it.0),
             timeout,
         };
-        (plan, wanted)
+        Ok((plan, wanted))
     }
 
     fn show(&self, plan: &Plan, suite: &Suite) -> miette::Result<()> {

@@ -8,7 +8,7 @@ use miette::miette;
 use super::options::Measuring;
 use super::reporting::Reporting;
 use super::{Ending, measure};
-use crate::experiment::parameters::{self, Values, fill, mentions, qualified};
+use crate::experiment::parameters::{self, Values, fill, mentions, qualified, unique};
 use crate::experiment::{Container, Far, Hooks, ImageSource, Plan, PlanError, Program, Site, Ssh, Variant};
 use crate::secrets::Secrets;
 
@@ -17,18 +17,19 @@ use crate::secrets::Secrets;
   joulediff compare 'gzip -k -f big.txt' 'xz -k -f big.txt'
   joulediff compare --explain -n old './old input' -n new './new input'
   joulediff compare -L level 1,6,9 'gzip -{level} < big.txt > /dev/null'
+  joulediff compare --rev main --rev . --build make --fail-above 5 './app input'
   joulediff compare --image python:3 --image python:3-alpine 'python -c \"sum(range(10**8))\"'")]
 pub(super) struct Compare {
     /// The commands, each in quotes
     #[arg(required_unless_present = "image", value_name = "COMMAND")]
-    commands: Vec<String>,
+    pub(super) commands: Vec<String>,
 
     /// Name the commands, in order
     #[arg(short = 'n', long, visible_alias = "name", value_name = "NAME", help_heading = "Variants")]
     command_name: Vec<String>,
     /// Run the commands in a container of this image; give it once for each image. `host` means no container
     #[arg(long, value_name = "IMAGE", help_heading = "Variants")]
-    image: Vec<String>,
+    pub(super) image: Vec<String>,
     /// Run the commands on this machine, through your own ssh; give it once for each machine. `host` means this one
     #[arg(long, value_name = "DESTINATION", value_parser = destination, help_heading = "Variants")]
     ssh: Vec<String>,
@@ -79,7 +80,7 @@ pub(super) struct Compare {
     output: Output,
 
     #[command(flatten)]
-    measuring: Measuring,
+    pub(super) measuring: Measuring,
     #[command(flatten)]
     pub(super) reporting: Reporting,
 }
@@ -95,7 +96,7 @@ impl Compare {
         measure::run(self.plan()?, &self.measuring, &self.reporting)
     }
 
-    fn plan(&self) -> miette::Result<Plan> {
+    pub(super) fn plan(&self) -> miette::Result<Plan> {
         let combinations = parameters::combinations(
             &self.parameter_lists()?,
             self.commands.len().max(1) * self.image.len().max(1) * self.ssh.len().max(1),
@@ -155,7 +156,9 @@ impl Compare {
                 });
             }
         }
-        Ok(Plan { name: "compare".to_owned(), variants, ..Plan::default() })
+        let mut plan = Plan { name: "compare".to_owned(), variants, ..Plan::default() };
+        self.measuring.apply_to(&mut plan);
+        Ok(plan)
     }
 
     fn work(&self, mut program: Program, image: Option<&String>, values: &Values) -> Program {
@@ -214,7 +217,13 @@ impl Compare {
                     "the parameter `{name}` is given twice"
                 ));
             }
-            if !texts.into_iter().flatten().chain(&self.input).any(|text| mentions(text, name)) {
+            if !texts
+                .into_iter()
+                .flatten()
+                .chain(&self.input)
+                .chain(&self.measuring.revisions.build)
+                .any(|text| mentions(text, name))
+            {
                 return Err(miette!(
                     help = format!("write {{{name}}} where its value belongs"),
                     "no command uses the parameter `{name}`"
@@ -266,10 +275,4 @@ fn destination(text: &str) -> Result<String, &'static str> {
 /// Each of `items`, or one `None` if there are none.
 fn or_none(items: &[String]) -> impl Iterator<Item = Option<&String>> {
     items.iter().map(Some).chain(items.is_empty().then_some(None))
-}
-
-/// A command may be compared with itself, as a check on the noise.
-fn unique(name: &str, taken: &mut HashSet<String>) -> String {
-    let mut candidates = std::iter::once(name.to_owned()).chain((2..).map(|copy| format!("{name} #{copy}")));
-    candidates.find(|candidate| taken.insert(candidate.clone())).expect("some number is free")
 }

@@ -35,5 +35,6 @@ pub(super) fn run(measuring: &Measuring, reporting: &Reporting) -> miette::Resul
         ..Plan::default()
     };
     plan.protocol.warmup = 1;
+    measuring.apply_to(&mut plan);
     measure::run(plan, measuring, reporting)
 }

@@ -8,7 +8,7 @@ use miette::IntoDiagnostic;
 use super::options::{Phases, arguments, positive};
 use super::progress::Display;
 use super::reporting::{Age, Reporting};
-use super::{Ending, measure, output};
+use super::{Ending, output};
 use crate::analysis::Question;
 use crate::experiment::values::{Percent, Power};
 use crate::import::{DateOrder, DecimalMark, ImportError, Request, Spelling, import};
@@ -85,7 +85,7 @@ impl Import {
         let path = match &self.out {
             Some(path) => path.clone(),
             None => {
-                let claimed = measure::claim_new("import")?;
+                let claimed = super::options::claim_new("import")?;
                 let path = claimed.path().to_owned();
                 claimed.discard_if_unused();
                 path

@@ -1,39 +1,48 @@
 //! The command line. Only this module prints, and only it knows the exit statuses.
 
 mod bench;
+mod bisect;
 mod calibrate;
 mod compare;
+mod conduct;
 mod demo;
 mod doctor;
 mod export;
 mod footprint;
 mod import;
 mod init;
+mod manual;
 mod measure;
+mod merge;
 mod meters;
 mod options;
 mod output;
 mod progress;
+mod range;
+mod report;
 mod reporting;
+mod revisions;
+mod run;
 mod single;
+mod slurm;
+mod sweep;
 mod trace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use miette::miette;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::options::{Measuring, Phases};
-use self::reporting::{Age, Reporting};
-use crate::analysis::{Question, gate};
+use self::options::Measuring;
+use self::reporting::Reporting;
+use crate::analysis::gate;
 use crate::bench::nop;
 use crate::experiment::file;
-use crate::experiment::values::Power;
+use crate::git::GitError;
 use crate::interrupt::Interrupted;
+use crate::merge::MergeError;
 use crate::place::far::agent;
 use crate::place::host::keeper;
-use crate::store::Store;
 
 const GATE_FAILED: u8 = 1;
 const ERROR: u8 = 2;
@@ -43,7 +52,10 @@ const SIGNALLED: u8 = 128;
 
 /// Tells which variant of some software uses more energy, by how much, and why.
 #[derive(Parser)]
-#[command(name = "joulediff", version, max_term_width = 110, after_help = "New here? Try `joulediff demo`.")]
+#[command(name = "joulediff", version, max_term_width = 110)]
+#[command(after_help = "New here? Try `joulediff demo`.
+
+Exit status: 0 done; 1 the gate failed; 2 an error; 3 the gate or a search could not decide; 128+n after signal n.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -56,9 +68,16 @@ enum Command {
     /// Compare the energy of shell commands; the first is the baseline
     Compare(Box<compare::Compare>),
     /// Run an experiment file: services, containers, matrices and phases
-    Run(Box<Run>),
+    Run(Box<run::Run>),
     /// Measure the Criterion benchmarks of Cargo projects, and tell how stable each is, and why
     Bench(Box<bench::Bench>),
+    /// Find the commit at which energy rose, and the function behind it
+    Bisect(Box<bisect::Bisect>),
+    /// Measure each commit of a range, and draw a timeline
+    Sweep(Box<sweep::Sweep>),
+    /// Run a long experiment on a Slurm cluster
+    #[command(subcommand)]
+    Slurm(slurm::Slurm),
     /// Write a commented experiment file to start from
     Init {
         /// The file to write
@@ -75,63 +94,29 @@ enum Command {
     Calibrate(Box<calibrate::Calibrate>),
     /// Analyse what other tools recorded: EnergiBridge, docker-energy, perf stat, or any table
     Import(Box<import::Import>),
+    /// Join results of the same plan, from any machines
+    Merge(Box<merge::Merge>),
     /// Sum up a recording of uftrace, or add it to a result
     Trace(Box<trace::Trace>),
     /// Write a stand-alone C benchmark of a traced function, as an experiment
     Reproduce(Box<trace::Reproduce>),
     /// Show a stored result again, or write it as HTML, Markdown or LaTeX
-    Report(Box<Report>),
+    Report(Box<report::Report>),
     /// Write a result as tidy CSV, EnergiBridge files or folded stacks
     Export(Box<export::Export>),
+    /// Print a script that completes joulediff's commands and flags in your shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, or write one for every command into a folder
+    Man {
+        /// Such as ~/.local/share/man/man1
+        folder: Option<PathBuf>,
+    },
 }
 
 #[derive(Args)]
 struct Demo {
     #[command(flatten)]
     measuring: Measuring,
-    #[command(flatten)]
-    reporting: Reporting,
-}
-
-#[derive(Args)]
-struct Run {
-    /// The experiment file, or a folder that holds an experiment.toml
-    experiment: PathBuf,
-    /// Run it at one of the sizes that it lists, such as paper
-    #[arg(long, value_name = "NAME")]
-    size: Option<String>,
-    /// Give one of its [parameters] another value
-    #[arg(long, value_name = "NAME=VALUE", value_parser = options::assignment)]
-    set: Vec<(String, String)>,
-    #[command(flatten)]
-    measuring: Measuring,
-    #[command(flatten)]
-    reporting: Reporting,
-}
-
-#[derive(Args)]
-struct Report {
-    /// The file that a measuring command or import wrote
-    result: PathBuf,
-    /// Compare against this variant instead of the first
-    #[arg(long, value_name = "NAME")]
-    baseline: Option<String>,
-    /// Use this channel of the meter instead of its main one
-    #[arg(long, value_name = "NAME")]
-    channel: Option<String>,
-    /// Give the verdict on the energy above idle
-    #[arg(long)]
-    above_idle: bool,
-    /// Give it on the total, even if the experiment's was above idle
-    #[arg(long, conflicts_with = "above_idle")]
-    total: bool,
-    /// Take this for the channel's idle power
-    #[arg(long, value_name = "WATTS")]
-    idle_power: Option<Power>,
-    #[command(flatten)]
-    phases: Phases,
-    #[command(flatten)]
-    judging: bench::Judging,
     #[command(flatten)]
     reporting: Reporting,
 }
@@ -166,12 +151,16 @@ pub(crate) fn main() -> ExitCode {
     }
     let mut definition = Cli::command();
     let given = definition.get_matches_mut();
-    let (as_json, ending) = match Cli::from_arg_matches(&given).unwrap_or_else(|error| error.exit()).command {
-        Command::Bench(bench) => {
-            let own = definition.find_subcommand("bench").zip(given.subcommand_matches("bench"));
-            let (definition, given) = own.expect("this is the command that was given");
-            (bench.reporting.json, bench.run(definition, given))
-        }
+    let command = Cli::from_arg_matches(&given).unwrap_or_else(|error| error.exit()).command;
+    let (definition, given) = subcommand(&definition, &given);
+    let (as_json, ending) = match command {
+        Command::Bench(bench) => (bench.reporting.json, bench.run(definition, given)),
+        Command::Bisect(mut bisect) => (bisect.workload.flags().1.json, bisect.run(definition, given)),
+        Command::Sweep(mut sweep) => (sweep.workload.flags().1.json, sweep.run(definition, given)),
+        Command::Slurm(slurm) => slurm.run(),
+        Command::Merge(merge) => (merge.destination.reporting.json, merge.run()),
+        Command::Completions { shell } => (false, manual::completions(shell)),
+        Command::Man { folder } => (false, manual::man(folder.as_deref())),
         Command::Demo(demo) => (demo.reporting.json, demo::run(&demo.measuring, &demo.reporting)),
         Command::Compare(compare) => (compare.reporting.json, compare.run()),
         Command::Run(run) => (run.reporting.json, run.run()),
@@ -193,8 +182,8 @@ pub(crate) fn main() -> ExitCode {
         Ok(Ending::Failed) => ExitCode::from(ERROR),
         Ok(Ending::Signalled(signal)) => ExitCode::from(SIGNALLED + signal as u8),
         Err(error) => {
-            if let Some(Interrupted(signal)) = error.downcast_ref() {
-                return ExitCode::from(SIGNALLED + *signal as u8);
+            if let Some(signal) = signal_in(&error) {
+                return ExitCode::from(SIGNALLED + signal as u8);
             }
             output::error(&*error, as_json);
             ExitCode::from(ERROR)
@@ -202,41 +191,21 @@ pub(crate) fn main() -> ExitCode {
     }
 }
 
-impl Run {
-    fn run(&self) -> miette::Result<Ending> {
-        let choice = file::Choice { size: self.size.clone(), parameters: self.set.clone() };
-        measure::run(file::read(&self.experiment, &choice)?, &self.measuring, &self.reporting)
-    }
+/// The definition of the one that was given, and its own flags.
+fn subcommand<'a>(
+    definition: &'a clap::Command,
+    given: &'a ArgMatches,
+) -> (&'a clap::Command, &'a ArgMatches) {
+    let own = given.subcommand().and_then(|(name, own)| Some((definition.find_subcommand(name)?, own)));
+    own.expect("clap requires a command")
 }
 
-impl Report {
-    fn run(self) -> miette::Result<Ending> {
-        self.reporting.check(Some(&self.result))?;
-        let store = Store::open(&self.result)?;
-        let design = store.header()?.design;
-        let phases = Some(self.phases.over(design.phases));
-        let question = Question {
-            baseline: self.baseline,
-            channel: self.channel,
-            phases,
-            above_idle: (self.above_idle || self.total).then_some(self.above_idle),
-            idle_w: self.idle_power.map(|it| it.0),
-            ..Question::default()
-        };
-        if design.suite.is_some() || self.judging.is_asked() {
-            if question.baseline.is_some()
-                || question.phases != Some(None)
-                || self.reporting.asks_for_footprint()
-            {
-                let help = "compare benchmarks with --against RESULT";
-                design.suite.map_or(Ok(()), |_| {
-                    Err(miette!(help = help, "benchmarks have no baseline, phases or footprint"))
-                })?;
-            }
-            return self
-                .judging
-                .report(&store, question, &self.reporting, Age::Stored);
-        }
-        self.reporting.report(&store, question, Age::Stored)
+/// The signal that an error comes down to, if it does.
+fn signal_in(error: &miette::Report) -> Option<i32> {
+    match (error.downcast_ref(), error.downcast_ref(), error.downcast_ref()) {
+        (Some(Interrupted(signal)), ..)
+        | (_, Some(GitError::Interrupted(Interrupted(signal))), _)
+        | (.., Some(MergeError::Interrupted(Interrupted(signal)))) => Some(*signal),
+        _ => None,
     }
 }

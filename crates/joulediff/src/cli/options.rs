@@ -1,14 +1,27 @@
 //! The flags that commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use clap::Args;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args};
+use miette::miette;
+use rand::TryRng;
 
 use super::meters::Sources;
+use super::revisions::Revisions;
 use crate::experiment::values::{Parts, Pattern};
-use crate::experiment::{CpuList, Plan, PlanError, Settings};
+use crate::experiment::{CpuList, Plan, PlanError, RoundList, Settings};
+use crate::git::Repository;
+use crate::interrupt::Interrupt;
+use crate::machine::Invoker;
+use crate::place::host::Host;
 use crate::run::Wanted;
-use crate::store::{Header, IfExists, Marker, Phasing, Store, StoreError};
+use crate::slurm::{Campaign, Order};
+use crate::store::{Header, IfExists, Marker, Phasing, Store, StoreError, first_difference};
+use crate::workshop::Workshop;
+
+const RESULTS_DIRECTORY: &str = "joulediff-results";
 
 #[derive(Args)]
 pub(super) struct Measuring {
@@ -19,12 +32,14 @@ pub(super) struct Measuring {
     pub(super) cpus: Option<CpuList>,
     #[command(flatten)]
     phases: Phases,
+    #[command(flatten)]
+    pub(super) revisions: Revisions,
 
     #[command(flatten)]
     pub(super) sources: Sources,
     /// Under sudo, run commands as root and not as you
     #[arg(long, help_heading = "Each run")]
-    pub(super) as_root: bool,
+    as_root: bool,
 
     /// Save the result in this file [default: a new one in joulediff-results/]
     #[arg(short = 'o', long, value_name = "RESULT", help_heading = "Result")]
@@ -35,6 +50,12 @@ pub(super) struct Measuring {
     /// Replace the file named by --out
     #[arg(long, requires = "out", conflicts_with = "resume", help_heading = "Result")]
     overwrite: bool,
+    /// Make only these of the rounds, such as 1-5,9, to be merged with the others. It takes --rounds and --seed
+    #[arg(long, value_name = "LIST", help_heading = "Result")]
+    pub(super) only_rounds: Option<RoundList>,
+    /// The folder of the Slurm campaign that this is a task of
+    #[arg(long, hide = true, help_heading = "Result")]
+    campaign: Option<PathBuf>,
     /// Show the plan and its duration, and run nothing
     #[arg(long, help_heading = "Result")]
     pub(super) dry_run: bool,
@@ -62,6 +83,43 @@ pub(super) struct Phases {
 /// The arguments that we were started with.
 pub(super) fn arguments() -> Vec<String> {
     std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect()
+}
+
+/// The name of the first flag on the command line that `is_unfit`.
+pub(super) fn first_given<'a>(
+    command: &'a clap::Command,
+    given: &ArgMatches,
+    is_unfit: fn(&Arg) -> bool,
+) -> Option<&'a str> {
+    let is_given = |flag: &&Arg| {
+        is_unfit(flag) && given.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
+    };
+    command.get_arguments().find(is_given).and_then(Arg::get_long)
+}
+
+/// A result named for the time, here if possible and else among the temporary files.
+pub(super) fn claim_new(name: &str) -> Result<Store, StoreError> {
+    let time = humantime::format_rfc3339_seconds(SystemTime::now())
+        .to_string()
+        .replace(['-', ':', 'Z'], "")
+        .replace('T', "-");
+    let claim_in = |directory: PathBuf| {
+        let claim = |suffix: String| {
+            Store::claim(&directory.join(format!("{name}-{time}{suffix}.db")), IfExists::Refuse)
+        };
+        let mut attempts =
+            std::iter::once(String::new()).chain((2..).map(|copy| format!("-{copy}"))).map(claim);
+        attempts
+            .find(|attempt| !matches!(attempt, Err(StoreError::Exists(_) | StoreError::InUse(_))))
+            .expect("some number is free")
+    };
+    let fallback =
+        std::env::temp_dir().join(format!("{RESULTS_DIRECTORY}-{}", rustix::process::getuid().as_raw()));
+    claim_in(RESULTS_DIRECTORY.into()).or_else(|first| claim_in(fallback).map_err(|_| first))
+}
+
+pub(super) fn random() -> miette::Result<u64> {
+    rand::rngs::SysRng.try_next_u64().map_err(|cause| miette!("the system gave no random number: {cause}"))
 }
 
 /// One that is not negative, nor so large that what is worked out from it could overflow.
@@ -92,10 +150,55 @@ impl Measuring {
         settings.prove_with = settings.prove_with.as_ref().map(from_here);
         settings.keep_traces = settings.keep_traces.as_ref().map(from_here);
         settings.apply_to(plan);
+        self.revisions.apply_to(plan);
+        plan.effort.part.clone_from(&self.only_rounds);
         plan.phases = self.phases.over(plan.phases.take());
         if self.cpus.is_some() {
             plan.variants.iter_mut().for_each(|variant| variant.work.cpus.clone_from(&self.cpus));
         }
+    }
+
+    /// If this is a campaign's task, gives `plan` the campaign's seed, and checks that nobody has edited it since.
+    pub(super) fn enlist(&self, plan: &mut Plan) -> miette::Result<()> {
+        let Some(order) = self.order()? else { return Ok(()) };
+        plan.seed = Some(order.seed);
+        first_difference("plan", &order.plan, &plan.stored()).map_or(Ok(()), |difference| {
+            let help = "undo that and run `slurm resubmit`, or submit a new campaign";
+            Err(miette!(
+                help = help,
+                "the experiment has changed. {}",
+                difference.in_words("When it was submitted,", "now")
+            ))
+        })
+    }
+
+    fn order(&self) -> miette::Result<Option<Order>> {
+        self.campaign.as_deref().map(|folder| Ok(Campaign::open(folder)?.order)).transpose()
+    }
+
+    /// Whose the commands are, if not ours.
+    pub(super) fn user(&self) -> Option<Invoker> {
+        Invoker::detect().filter(|_| !self.as_root)
+    }
+
+    pub(super) fn workshop(&self, interrupt: &'static Interrupt) -> miette::Result<Workshop> {
+        Ok(Workshop::new(Host { user: self.user(), ..Host::default() }, random()?, interrupt)?)
+    }
+
+    /// The one that `folder` is in, unless the user has named another.
+    pub(super) fn repository<'a>(
+        &self,
+        workshop: &'a Workshop,
+        folder: &Path,
+    ) -> miette::Result<Repository<'a>> {
+        let mut repository = Repository::open(workshop, self.revisions.repo.as_deref().unwrap_or(folder))?;
+        repository.pinned = self.order()?.map(|order| order.commits).unwrap_or_default();
+        Ok(repository)
+    }
+
+    /// The result that was named, or else a new one.
+    pub(super) fn claim(&self, name: &str) -> Result<Store, StoreError> {
+        self.out.as_ref().map_or_else(|| claim_new(name), |path| Store::claim(path, self.if_exists()))
     }
 
     /// Refuses now what would be refused only once the plan is known.
@@ -119,7 +222,7 @@ impl Measuring {
         Store::open(self.out.as_ref().filter(|_| self.resume)?).ok()?.header().ok()
     }
 
-    pub(super) fn if_exists(&self) -> IfExists {
+    fn if_exists(&self) -> IfExists {
         match (self.resume, self.overwrite) {
             (true, _) => IfExists::Resume,
             (_, true) => IfExists::Overwrite,

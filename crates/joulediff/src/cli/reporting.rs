@@ -103,7 +103,12 @@ impl Reporting {
     }
 
     /// Writes the files, and prints. The report is printed even if a file cannot be written, unless it is JSON.
-    pub(super) fn deliver<R: Report>(&self, mut analysis: R, result: &Path, age: Age) -> miette::Result<Ending> {
+    pub(super) fn deliver<R: Report>(
+        &self,
+        mut analysis: R,
+        result: &Path,
+        age: Age,
+    ) -> miette::Result<Ending> {
         let mut written = Ok(());
         if let Some(page) = self.wants_page(age).then(|| analysis.page()).flatten() {
             let path = self.html.clone().unwrap_or_else(|| beside(result));
@@ -140,7 +145,10 @@ impl Reporting {
 /// A percentage as a share. One below zero demands a saving.
 fn limit(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
-    number.filter(|&it| it > -100.0 && it <= 1e6).map(|it| it / 100.0).ok_or("expected a percentage, such as 5 or 2.5%")
+    number
+        .filter(|&it| it > -100.0 && it <= 1e6)
+        .map(|it| it / 100.0)
+        .ok_or("expected a percentage, such as 5 or 2.5%")
 }
 
 /// `None` if there is no such file.

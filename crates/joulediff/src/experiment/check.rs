@@ -57,6 +57,18 @@ pub(crate) enum PlanError {
     #[error("a verdict above idle needs an idle power")]
     #[diagnostic(help("leave out --idle 0, or give --idle-power"))]
     NoIdle,
+    #[error("the variants name revisions of their own, and so cannot be given others")]
+    #[diagnostic(help("remove `revision` from the variants, or leave the others out"))]
+    RevisionsTwice,
+    #[error("there is a build command, and no revision to build")]
+    #[diagnostic(help("name revisions with --rev; to build in your own checkout, use a set-up command"))]
+    NothingToBuild,
+    #[error("`{0}` is built on this machine, and runs on one that cannot see its files")]
+    #[diagnostic(help("copy the build there in a set-up command, to a folder named for $JOULEDIFF_COMMIT"))]
+    RevisionElsewhere(String),
+    #[error("--only-rounds takes a fixed number of rounds that holds them all, and a seed")]
+    #[diagnostic(help("give every part the same --rounds N and --seed N"))]
+    PartOfWhat,
 }
 
 impl Plan {
@@ -65,6 +77,15 @@ impl Plan {
         let (min, max) = self.round_limits();
         if min > max {
             return Err(PlanError::RoundLimits { min, max });
+        }
+        self.check_revisions()?;
+        if self
+            .effort
+            .part
+            .as_ref()
+            .is_some_and(|part| min != max || part.0.last() >= Some(&max) || self.seed.is_none())
+        {
+            return Err(PlanError::PartOfWhat);
         }
         if self.protocol.measure_startup
             && self.variants.iter().any(|variant| variant.hooks.populate.is_some())
@@ -138,6 +159,7 @@ impl Plan {
         match std::fs::metadata(&path) {
             Err(cause)
                 if self.variants.iter().all(|variant| variant.hooks.setup.is_none())
+                    && !self.has_revisions()
                     && !path.to_string_lossy().contains('{') =>
             {
                 Err(PlanError::Missing { what, path, cause })

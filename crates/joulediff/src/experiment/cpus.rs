@@ -91,12 +91,7 @@ impl From<CpuList> for String {
 
 impl fmt::Display for CpuList {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cpus: Vec<usize> = self.0.iter().copied().collect();
-        let ranges = cpus.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => run[0].to_string(),
-        });
-        f.write_str(&ranges.collect::<Vec<_>>().join(","))
+        f.write_str(&crate::words::ranges(self.iter()).join(","))
     }
 }
 

@@ -23,7 +23,8 @@ impl Plan {
                 + self.protocol.pause.as_secs_f64() * if together { 1.0 } else { runs as f64 }
         };
 
-        let (min, max) = self.round_limits();
+        let (min, max) =
+            self.effort.part.as_ref().map_or(self.round_limits(), |it| [it.0.len() as u32; 2].into());
         let in_budget = self
             .effort
             .budget

@@ -11,6 +11,8 @@ pub(crate) mod forecast;
 pub(crate) mod parameters;
 mod preset;
 mod program;
+mod revisions;
+mod rounds;
 pub(crate) mod schedule;
 mod settings;
 mod tuning;
@@ -27,11 +29,13 @@ pub(crate) use self::cpus::CpuList;
 pub(crate) use self::far::{Accelerator, Far, Guest, Ssh};
 pub(crate) use self::preset::Preset;
 pub(crate) use self::program::{CommandLine, ComposeService, Container, ImageSource, Program, Ready, Site};
+pub(crate) use self::revisions::{Revision, UNCOMMITTED};
+pub(crate) use self::rounds::RoundList;
 pub(crate) use self::settings::{EngineKind, Settings};
 pub(crate) use self::tuning::Tuning;
 use self::values::Pattern;
 use crate::secrets::Secrets;
-use crate::store::{Phasing, Stream, Units};
+use crate::store::{Phasing, Stream, Sweep, Units};
 
 pub(crate) const MOST_VARIANTS: usize = 1_000;
 pub(crate) const MOST_ROUNDS: u32 = 100_000;
@@ -51,6 +55,11 @@ pub(crate) struct Plan {
     /// Whether `{host}` is a placeholder. In an experiment that knows of no other machine it is the command's own text.
     #[serde(skip)]
     pub(crate) names_hosts: bool,
+    /// Those that every variant is still to be made for; see [`Plan::at`].
+    #[serde(skip)]
+    pub(crate) revisions: Vec<String>,
+    #[serde(skip)]
+    pub(crate) sweep: Option<Sweep>,
     /// The first is the baseline.
     pub(crate) variants: Vec<Variant>,
     pub(crate) protocol: Protocol,
@@ -67,6 +76,9 @@ pub(crate) struct Variant {
     pub(crate) name: String,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) parameters: BTreeMap<String, String>,
+    /// With one, the work and the hooks run in its worktree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) revision: Option<Revision>,
     /// What is billed.
     pub(crate) work: Program,
     /// If there is one, `work` is a service, and the window is this program's run.
@@ -142,6 +154,9 @@ pub(crate) enum Combine {
 /// Commands outside the measured window. They run on the host.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Hooks {
+    /// Once for each revision, before all else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) build: Option<Program>,
     /// Once, before the first round.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) setup: Option<Program>,
@@ -162,8 +177,9 @@ pub(crate) struct Hooks {
 impl Hooks {
     /// Those that there are, with their names.
     pub(crate) fn all(&self) -> impl Iterator<Item = (&'static str, &Program)> {
-        let Self { setup, prepare, populate, conclude, cleanup } = self;
+        let Self { build, setup, prepare, populate, conclude, cleanup } = self;
         let all = [
+            ("build", build),
             ("setup", setup),
             ("prepare", prepare),
             ("populate", populate),
@@ -239,6 +255,8 @@ pub(crate) struct Effort {
     /// The wanted half-width of the interval, as a share.
     pub(crate) precision: Option<f64>,
     pub(crate) goal: Goal,
+    /// Set if only these of the rounds are made here.
+    pub(crate) part: Option<RoundList>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) keep_going: bool,
     pub(crate) explain: Option<Explain>,
@@ -323,7 +341,20 @@ impl Plan {
         (min, max_rounds.unwrap_or(if budget.is_some() { MOST_ROUNDS } else { min.max(50) }))
     }
 
-    fn fix_rounds(&mut self, rounds: u32) {
+    /// Whether this round is to be made here. What follows the rounds, such as sampling, goes with the first.
+    pub(crate) fn includes(&self, round: u32) -> bool {
+        self.effort.part.as_ref().is_none_or(|part| part.0.contains(&round))
+    }
+
+    /// Whether nothing has been said of how many rounds to make.
+    pub(crate) fn has_default_rounds(&self) -> bool {
+        let Effort { min_rounds, max_rounds, budget, precision, .. } = self.effort;
+        self.protocol.rounds.or(min_rounds).or(max_rounds).is_none()
+            && budget.is_none()
+            && precision.is_none()
+    }
+
+    pub(crate) fn fix_rounds(&mut self, rounds: u32) {
         let effort = &mut self.effort;
         (effort.min_rounds, effort.max_rounds, effort.budget, effort.precision) = (None, None, None, None);
         self.protocol.rounds = Some(rounds);
@@ -366,6 +397,16 @@ impl Plan {
     pub(crate) fn measured_machines(&self) -> Vec<Option<&Ssh>> {
         let all: indexmap::IndexSet<_> = self.variants.iter().map(|variant| variant.work.ssh()).collect();
         all.into_iter().collect()
+    }
+
+    /// The form in which it is kept, and compared with a later one.
+    pub(crate) fn stored(&self) -> serde_json::Value {
+        let mut plan = serde_json::to_value(self).unwrap_or_default();
+        // The same command means something else in another directory.
+        plan["directory"] =
+            self.directory.join(".").canonicalize().unwrap_or_default().to_string_lossy().into();
+        self.secrets().hide_in(&mut plan);
+        plan
     }
 
     /// The secrets of the environment and of this plan.

@@ -1,6 +1,6 @@
 //! Parameters: lists of values whose combinations become variants, and `{NAME}` in text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{MOST_VARIANTS, PlanError};
 
@@ -66,6 +66,12 @@ pub(crate) fn qualified(template: &str, values: &Values) -> String {
         .collect();
     let filled = fill(template, values);
     if unseen.is_empty() { filled } else { format!("{filled} ({})", unseen.join(", ")) }
+}
+
+/// `name`, with a number if it is taken. A variant may be compared with itself, as a check on the noise.
+pub(crate) fn unique(name: &str, taken: &mut HashSet<String>) -> String {
+    let mut candidates = std::iter::once(name.to_owned()).chain((2..).map(|copy| format!("{name} #{copy}")));
+    candidates.find(|candidate| taken.insert(candidate.clone())).expect("some number is free")
 }
 
 /// Splits at commas; `\,` is a comma and `\\` a backslash.

@@ -25,6 +25,9 @@ pub(crate) struct Program {
     pub(crate) far: Option<Far>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) env: BTreeMap<String, String>,
+    /// Variables of ours that it does not inherit, on the host.
+    #[serde(skip)]
+    pub(crate) unset: &'static [&'static str],
     /// Where it starts: on the host relative to the experiment, in a container as the container sees it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) directory: Option<String>,

@@ -220,13 +220,8 @@ impl<'a> Roster<'a> {
             plan,
             command: Some(secrets.hide_arguments(command)),
             design: Design {
-                suite: None,
-                seed: None,
-                rounds: None,
                 above_idle: self.request.above_idle,
                 idle_w: self.request.idle_w,
-                together: false,
-                warmup: 0,
                 margin: *margin,
                 phases: phases.clone(),
                 units: Units {
@@ -235,6 +230,7 @@ impl<'a> Roster<'a> {
                     score_is_cost: self.request.score_is_cost,
                 },
                 imported: Some(Imported { in_rounds, stamp_step_ns: self.stamp_step_ns }),
+                ..Design::default()
             },
             machine: Machine { joulediff: env!("CARGO_PKG_VERSION").to_owned(), ..Machine::default() },
             variants: variants.iter().map(|name| secrets.hide(name)).collect(),

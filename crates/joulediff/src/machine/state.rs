@@ -63,6 +63,9 @@ pub(crate) fn describe(allowed: &CpuList, state: State) -> Machine {
     let system = rustix::system::uname();
     Machine {
         joulediff: env!("CARGO_PKG_VERSION").to_owned(),
+        name: std::env::var("SLURMD_NODENAME")
+            .ok()
+            .or(Some(system.nodename().to_string_lossy().into_owned())),
         kernel: Some(system.release().to_string_lossy().into_owned()),
         architecture: Some(system.machine().to_string_lossy().into_owned()),
         processor: Processor::detect().name().map(str::to_owned),

@@ -20,7 +20,9 @@ pub(super) fn finding(gate: &Gate) -> Finding {
         Status::Fail => ("more", format!("The gate failed: energy rose by more than {limit} in {names}.")),
         Status::Undecided => (
             "level",
-            format!("The gate is undecided: a rise of more than {limit} is neither shown nor ruled out in {names}."),
+            format!(
+                "The gate is undecided: a rise of more than {limit} is neither shown nor ruled out in {names}."
+            ),
         ),
     };
     let advice = match gate.deciding().all(|it| it.change.is_some()) {
@@ -37,14 +39,19 @@ fn checks(gate: &Gate) -> Option<Table> {
         Status::Undecided => "undecided",
         Status::Fail => "fail",
     };
-    let cut = (gate.checks.len() > MOST_ROWS).then(|| format!("; the worst {MOST_ROWS} of {}", gate.checks.len()));
+    let cut =
+        (gate.checks.len() > MOST_ROWS).then(|| format!("; the worst {MOST_ROWS} of {}", gate.checks.len()));
     Builder::new(gate.checks.iter().take(MOST_ROWS))
         .text("variant", |it| super::shortened(&it.variant, 80))
         .text("against", |it| super::shortened(it.baseline.as_deref().unwrap_or_default(), 80))
         .figures("change", |it| it.change.map(tables::change))
         .figures("95% interval", |it| tables::range(it.interval, tables::change))
         .text("gate", |it| word(it).to_owned())
-        .finish(format!("Energy against a limit of {}{}", tables::change(gate.limit), cut.unwrap_or_default()))
+        .finish(format!(
+            "Energy against a limit of {}{}",
+            tables::change(gate.limit),
+            cut.unwrap_or_default()
+        ))
 }
 
 /// For the worst that did not pass: the verdict with its phase and function, or what it takes to learn them.

@@ -32,7 +32,9 @@ pub(super) fn findings(findings: &[Finding]) -> Vec<String> {
         *label = if own.is_empty() { label } else { own };
         Some(format!("- {label}: {}\n", escaped(text)))
     };
-    let blocks = |it: &Finding| [format!("**{}**", escaped(it.sentence.trim())), it.reasons.iter().scan("", item).collect()];
+    let blocks = |it: &Finding| {
+        [format!("**{}**", escaped(it.sentence.trim())), it.reasons.iter().scan("", item).collect()]
+    };
     findings.iter().flat_map(blocks).collect()
 }
 

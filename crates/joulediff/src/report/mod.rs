@@ -2,9 +2,11 @@
 
 pub(crate) mod benchmarks;
 mod gate;
+mod history;
 mod latex;
 pub(crate) mod machine;
 mod markdown;
+mod nodes;
 pub(crate) mod page;
 pub(crate) mod plan;
 mod sentences;
@@ -43,10 +45,14 @@ impl Report for Analysis {
 
     fn markdown(&self) -> String {
         if let Some(gate) = &self.gate {
-            let causes = gate::causes(self, gate);
+            let causes: Vec<Finding> =
+                history::findings(self).into_iter().chain(gate::causes(self, gate)).collect();
             return gate::summary(gate, &causes, &sentences::basis(self), &self.warnings, &tables::all(self));
         }
-        let findings: Vec<Finding> = self.comparisons.iter().map(|it| sentences::finding(self, it)).collect();
+        let findings: Vec<Finding> = history::findings(self)
+            .into_iter()
+            .chain(self.told().iter().map(|it| sentences::finding(self, it)))
+            .collect();
         let boundary = self.footprint.as_ref().map(|footprint| &*footprint.boundary);
         markdown::document(&findings, &sentences::basis(self), &self.warnings, &tables::all(self), boundary)
     }

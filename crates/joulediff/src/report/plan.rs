@@ -15,6 +15,8 @@ pub(crate) fn text(plan: &Plan, secrets: &Secrets) -> String {
     let mut lines = vec![String::new()];
     for (index, variant) in plan.variants.iter().enumerate() {
         lines.push(format!("{}{}", variant.name, if index == 0 { " (baseline)" } else { "" }));
+        let commit = variant.revision.iter().map(|it| &it.commit);
+        lines.extend(commit.map(|it| format!("  {:<10} {} {}", "revision", it.short(), it.subject)));
         let hooks = variant.hooks.all().map(|(name, program)| (name.to_owned(), program));
         let programs = variant.members().map(|(role, program)| (role.to_string(), program)).chain(hooks);
         lines.extend(programs.map(|(role, program)| format!("  {role:<10} {}", describe(program))));

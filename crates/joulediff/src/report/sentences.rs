@@ -111,13 +111,15 @@ pub(super) fn alone(Variant { name, energy_j, time_s, runs, .. }: &Variant) -> S
 }
 
 /// Whether the figures are measured or estimated, and what else holds for them all.
-pub(super) fn basis(Analysis { meter, method, idle, variants, .. }: &Analysis) -> Vec<String> {
+pub(super) fn basis(analysis @ Analysis { meter, method, idle, variants, .. }: &Analysis) -> Vec<String> {
     let together =
         "The variants ran at the same time on the same CPUs, so each time includes waiting for the others.";
     source(meter, method.imported, *idle)
         .into_iter()
         .chain(method.together.then(|| together.to_owned()))
         .chain(places(variants))
+        .chain(super::history::revisions(analysis))
+        .chain(super::nodes::sentence(&analysis.nodes))
         .collect()
 }
 

@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, Table, presets};
 use console::{Style, truncate_str};
 
-use super::{Finding, gate, plain, sentences, shortened, tables};
+use super::{Finding, gate, history, nodes, plain, sentences, shortened, tables};
 use crate::analysis::model::{
     Analysis, Comparison, Difference, Explanation, Function, PhaseChange, Share, Verdict,
 };
@@ -21,9 +21,13 @@ const LONGEST_FUNCTION: usize = 44;
 
 /// Colour follows the terminal and `NO_COLOR`, as `console` sees them.
 pub(super) fn render(analysis: &Analysis) -> String {
-    let mut lines = vec![String::new()];
-    lines.extend(tables::variants(analysis, brief).iter().flat_map(shared_table));
-    for comparison in &analysis.comparisons {
+    let apart = |table: Option<tables::Table>| {
+        table.into_iter().flat_map(|it| [vec![String::new()], shared_table(&it)].concat())
+    };
+    let mut lines: Vec<String> = apart(history::timeline(analysis).or(history::steps(analysis))).collect();
+    lines.extend(history::findings(analysis).iter().flat_map(|it| finding(it, 7)));
+    lines.extend(apart(tables::variants(analysis, brief).filter(|_| analysis.sweep.is_none())));
+    for comparison in analysis.told() {
         lines.extend([String::new(), verdict(analysis, comparison)]);
         let phases = comparison.phases.iter().flat_map(|phases| phase_table(analysis, phases));
         let functions =
@@ -36,9 +40,7 @@ pub(super) fn render(analysis: &Analysis) -> String {
                 .map(|line| format!("  {line}")),
         );
     }
-    lines.extend(
-        tables::own_phases(analysis).iter().flat_map(|it| [vec![String::new()], shared_table(it)].concat()),
-    );
+    lines.extend(apart(tables::own_phases(analysis)).chain(apart(nodes::overview(&analysis.nodes))));
     lines.extend(super::traces::section(analysis));
     for table in tables::footprint(analysis) {
         lines.extend([String::new(), format!("{}:", table.caption)]);

@@ -19,7 +19,7 @@ pub(crate) enum RunError {
     /// `what` is a whole clause, such as "`sort` exited with status 2".
     #[error("{what}{}", ending_of(output))]
     #[diagnostic(help("{help}"))]
-    Failed { what: String, output: String, help: String },
+    Failed { what: String, output: String, help: String, variant: Option<usize> },
 
     #[error("--together cannot be used with the meter `{0}`")]
     #[diagnostic(help(
@@ -52,6 +52,16 @@ pub(crate) enum RunError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Bench(BenchError),
+}
+
+impl RunError {
+    /// A failure as that of this variant.
+    pub(super) fn of_variant(mut self, index: usize) -> Self {
+        if let Self::Failed { variant, .. } = &mut self {
+            *variant = Some(index);
+        }
+        self
+    }
 }
 
 impl From<BenchError> for RunError {

@@ -52,6 +52,11 @@ impl Rig<'_> {
 
     pub(super) fn failure(&self, who: &str, trouble: &Trouble, output: &str) -> RunError {
         let what = self.secrets.hide(&format!("{who} {}", trouble.describe()));
-        RunError::Failed { what, output: self.secrets.hide(output), help: trouble.advice(output) }
+        RunError::Failed {
+            what,
+            output: self.secrets.hide(output),
+            help: trouble.advice(output),
+            variant: None,
+        }
     }
 }

@@ -99,13 +99,15 @@ impl Rig<'_> {
                             self.machines.note_image(ssh, reference, &image.id);
                             image
                         }
-                        None => self.image(source, announce)?,
+                        None => self.image(source, announce).map_err(|error| error.of_variant(index))?,
                     };
                     record(role.to_string(), reference, &image);
                 }
             }
             if matches!(variant.work.site, Site::Compose(_)) {
-                let composed = self.compose_images(index, store, announce, &mut record)?;
+                let composed = self
+                    .compose_images(index, store, announce, &mut record)
+                    .map_err(|error| error.of_variant(index))?;
                 self.images.by_variant.insert(index, composed);
             }
         }
@@ -203,6 +205,7 @@ impl Rig<'_> {
             what: self.secrets.hide(&failure.0),
             output: self.secrets.hide(&failure.1),
             help: help.to_owned(),
+            variant: None,
         })
     }
 
@@ -227,7 +230,10 @@ impl Rig<'_> {
         let services = composed(programs.iter());
         let source = self.compose().read(&services)?;
         let name = self.secrets.hide(&self.plan.variants[index].name);
-        store.pin(&format!("the Compose file of `{name}`"), source.checksum)?;
+        // A revision's is pinned by its commit, and lies somewhere else each time.
+        if self.plan.variants[index].revision.is_none() {
+            store.pin(&format!("the Compose file of `{name}`"), source.checksum)?;
+        }
         for variable in &source.unset_variables {
             let warning = Warning::new(
                 "variable-not-set",

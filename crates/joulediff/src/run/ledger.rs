@@ -73,7 +73,9 @@ impl Ledger {
             Goal::Gate(limit) => (rule.with_limit(limit), ALPHA),
             Goal::Regression(alpha) => (rule.with_limit(plan.protocol.margin), alpha),
             Goal::End(alpha) => {
-                return Some(rounds + u32::from(End::of(&pairs::whole(&energies), Method::Sequence, alpha).is_none()));
+                return Some(
+                    rounds + u32::from(End::of(&pairs::whole(&energies), Method::Sequence, alpha).is_none()),
+                );
             }
         };
         let rule = plan.effort.precision.map_or(rule, |precision| rule.with_precision(precision));

@@ -44,13 +44,11 @@ pub(crate) use self::rig::Rig;
 pub(crate) use self::single::{Single, Target, Total, watch};
 pub(crate) use self::trouble::Trouble;
 use crate::analysis::{IdlePower, Question, analyse, gate};
-use crate::experiment::{Effort, Explain, Goal, Plan};
+use crate::experiment::{Effort, Explain, Goal, Plan, RoundList};
 use crate::place::{Refusal, Task};
 use crate::store::{Purpose, Slot, Store, Warning};
 
-/// Warnings about how the last invocation ended, which the next one makes anew.
-const UNFINISHED: &str = "unfinished";
-const IMPRECISE: &str = "precision-not-reached";
+/// Like the other warnings about how an invocation ended, the next one makes it anew.
 const SAMPLING_REFUSED: &str = "sampling-refused";
 
 /// Where an experiment stands. It is given between runs only, so showing it costs the measurement nothing.
@@ -96,13 +94,16 @@ struct Runner<'a> {
 
 impl Runner<'_> {
     fn all_rounds(&mut self) -> Result<(), RunError> {
-        self.store.withdraw(IMPRECISE)?;
-        let unfinished = Warning::new(UNFINISHED, "The experiment was stopped before its end.");
+        self.store.withdraw(Warning::IMPRECISE)?;
+        let unfinished = Warning::new(Warning::UNFINISHED, "The experiment was stopped before its end.");
         self.store
             .warn(&unfinished.with_help("repeat its command with --out FILE --resume to continue it"))?;
         let mut rounds = self.verdict_rounds()?;
         if self.pace.is_some() {
             self.measure_idle()?;
+        }
+        if !self.plan.includes(0) {
+            return Ok(self.store.withdraw(Warning::UNFINISHED)?);
         }
         if let Some(explain) = self.explanation()? {
             self.store.withdraw(SAMPLING_REFUSED)?;
@@ -123,7 +124,7 @@ impl Runner<'_> {
         if let Some(tracing) = &self.plan.effort.trace {
             self.trace(tracing)?;
         }
-        Ok(self.store.withdraw(UNFINISHED)?)
+        Ok(self.store.withdraw(Warning::UNFINISHED)?)
     }
 
     /// The one that was asked for, or that a failed gate calls for.
@@ -142,6 +143,10 @@ impl Runner<'_> {
             self.plan.effort.explain.map_or(0, |explain| explain.round_limits().0) + self.proof_rounds();
         let mut round = 0;
         while round < max {
+            if !self.plan.includes(round) {
+                round += 1;
+                continue;
+            }
             let (mut windows, is_begun) = self.windows_to_do(self.every_variant(Purpose::Verdict, round));
             windows.retain(|slots| self.rig.suite.is_none() || !self.ledger.is_hopeless(slots[0].variant));
             if !windows.is_empty() {
@@ -157,16 +162,19 @@ impl Runner<'_> {
                 let about = if min == max { "" } else { "about " };
                 let noun = if self.rig.suite.is_some() { "iteration" } else { "round" };
                 let label = format!("{noun} {} of {about}{expected}", round + 1);
-                self.round(&windows, &label, (round, expected + afterwards))?
-                    .expect("these rounds are not sampled");
+                let of_part = |part: &RoundList| (part.0.range(..round).count() as u32, part.0.len() as u32);
+                let rounds = self.plan.effort.part.as_ref().map_or((round, expected + afterwards), of_part);
+                self.round(&windows, &label, rounds)?.expect("these rounds are not sampled");
             }
             round += 1;
         }
         if self.plan.effort.precision.is_some()
             && self.rounds_needed(round)?.is_none_or(|needed| needed > round)
         {
-            let warning =
-                Warning::new(IMPRECISE, "The limit on rounds or time came before the wanted precision.");
+            let warning = Warning::new(
+                Warning::IMPRECISE,
+                "The limit on rounds or time came before the wanted precision.",
+            );
             self.store.warn(&warning.with_help("raise the limit, and continue with --resume"))?;
         }
         Ok(round)

@@ -21,8 +21,10 @@ impl Runner<'_> {
         for (index, setup) in distinct(self.plan, |hooks| &hooks.setup).into_iter().enumerate() {
             self.announce(setup.map(|_| "setting up".to_owned()));
             self.set_up.push(None);
-            self.set_up[index] =
-                self.rig.hook("set-up", setup, &self.rig.variables(index, None), &self.rig.directories())?;
+            self.set_up[index] = self
+                .rig
+                .hook("set-up", setup, &self.rig.variables(index, None), &self.rig.directories())
+                .map_err(|error| error.of_variant(index))?;
         }
         // A set-up may well have restarted another machine.
         self.rig.machines.mend()?;

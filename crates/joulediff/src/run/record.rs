@@ -91,6 +91,7 @@ impl Rig<'_> {
                 what: self.secrets.hide(&format!("`{}` {}", variant.name, problem.detail)),
                 output: if has_own_output { String::new() } else { output_tail.clone() },
                 help: problem.help.clone(),
+                variant: Some(slot.variant),
             }),
             run: Run {
                 slot,

@@ -93,8 +93,9 @@ impl<'a> Rig<'a> {
         let is_sampled = slots.iter().any(|slot| matches!(slot.purpose, Purpose::Explain | Purpose::Check));
 
         let mut leftovers = Vec::new();
-        for (variant, variables) in members() {
-            leftovers.push(self.hook("prepare", variant.hooks.prepare.as_ref(), variables, &directories)?);
+        for (slot, (variant, variables)) in slots.iter().zip(members()) {
+            let prepared = self.hook("prepare", variant.hooks.prepare.as_ref(), variables, &directories);
+            leftovers.push(prepared.map_err(|error| error.of_variant(slot.variant))?);
         }
         let mut lanes = Vec::new();
         for (slot, (variant, variables)) in slots.iter().zip(members()) {
@@ -110,8 +111,10 @@ impl<'a> Rig<'a> {
             Ok(samplers) => samplers,
             Err(refused) => return Ok(Err(refused)),
         };
-        for (lane, (variant, variables)) in lanes.iter_mut().zip(members()) {
-            leftovers.push(self.bring_up(lane, variant, variables)?);
+        for ((lane, slot), (variant, variables)) in lanes.iter_mut().zip(slots).zip(members()) {
+            leftovers.push(
+                self.bring_up(lane, variant, variables).map_err(|error| error.of_variant(slot.variant))?,
+            );
         }
         // A start-up that a signal cut short is no failure of the variant's.
         self.interrupt.check()?;

@@ -170,6 +170,7 @@ fn not_started(trouble: &Trouble) -> RunError {
         what: format!("the command {}", trouble.describe()),
         output: String::new(),
         help: trouble.advice(""),
+        variant: None,
     }
 }
 

@@ -1,5 +1,5 @@
-//! A result that is built from imported runs. It is written beside its place and moved there once it is whole, so
-//! an import that fails changes nothing.
+//! A result that is built from imported or merged runs. It is written beside its place and moved there once it is
+//! whole, so a failure changes nothing.
 
 use std::cell::RefCell;
 use std::fs::{self, File, TryLockError};
@@ -120,7 +120,10 @@ impl Draft {
         Store::open(&path)
     }
 
-    fn sql(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Result<(), StoreError> {
+    pub(super) fn sql(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<()>,
+    ) -> Result<(), StoreError> {
         work(&self.store.connection).map_err(|cause| unwritable(&self.store.path, cause))
     }
 }

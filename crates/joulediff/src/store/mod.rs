@@ -6,6 +6,8 @@
 mod benchmarks;
 mod draft;
 mod error;
+mod history;
+mod merging;
 mod places;
 mod read;
 mod records;
@@ -24,8 +26,11 @@ use rusqlite::{Connection, OpenFlags};
 pub(crate) use self::benchmarks::*;
 pub(crate) use self::draft::Draft;
 pub(crate) use self::error::StoreError;
+pub(crate) use self::history::*;
+pub(crate) use self::merging::*;
 pub(crate) use self::places::*;
 pub(crate) use self::records::*;
+pub(crate) use self::resume::first_difference;
 pub(crate) use self::series::Series;
 pub(crate) use self::surroundings::*;
 pub(crate) use self::traces::*;
@@ -34,7 +39,7 @@ pub(crate) use self::traces::*;
 const APPLICATION_ID: i32 = 0x4a44_4946;
 /// Raise it with any change to `schema.sql` or the records, see to older files in [`Store::catch_up`] and
 /// [`Store::upgrade`], and add a fixture to `tests/fixtures`.
-const FORMAT_VERSION: i32 = 4;
+const FORMAT_VERSION: i32 = 5;
 
 pub(crate) struct Store {
     connection: Connection,
@@ -154,9 +159,11 @@ impl Store {
     }
 
     /// Removes a result that holds no run, so that a command which failed at once can simply be repeated.
-    pub(crate) fn discard_if_unused(self) {
+    pub(crate) fn discard_if_unused(&self) {
         let has_runs = || self.sql(|db| db.query_row("SELECT count(*) > 0 FROM runs", [], |row| row.get(0)));
-        if matches!(self.is_empty(), Ok(true)) || matches!(has_runs(), Ok(false)) {
+        let has_steps = || self.search().map(|search| search.is_some_and(|it| !it.steps.is_empty()));
+        if matches!(self.is_empty(), Ok(true)) || matches!((has_runs(), has_steps()), (Ok(false), Ok(false)))
+        {
             let _ = fs::remove_file(&self.path);
         }
     }
@@ -176,6 +183,7 @@ fn new_tables(version: i32) -> Vec<&'static str> {
         (2, &["sources", "idle", "conditions"][..]),
         (3, &["samplings", "samples", "inspections"]),
         (4, &["places", "traces", "trace_lines", "calls"]),
+        (5, &["nodes", "origins"]),
     ];
     added.into_iter().filter(|it| it.0 > version).flat_map(|it| it.1).copied().collect()
 }

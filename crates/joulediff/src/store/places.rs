@@ -45,7 +45,7 @@ impl Store {
             }) {
                 let difference =
                     format!("Before, {} was {}; now it is {}", old.name, old.identity(), new.identity());
-                return Err(StoreError::PlanChanged { path: self.path.clone(), difference });
+                return Err(self.plan_changed(difference));
             }
         }
         self.transaction(|db| {

@@ -27,6 +27,9 @@ impl Store {
         if design.suite.as_ref().is_some_and(|suite| suite.benchmarks.len() != variants.len()) {
             return Err(self.damaged("its benchmarks are not its variants"));
         }
+        if !design.commits.is_empty() && design.commits.len() != variants.len() {
+            return Err(self.damaged("its commits are not its variants"));
+        }
         Ok(Header {
             plan: self.meta("plan")?,
             command: self.optional_meta("command")?,
@@ -245,7 +248,7 @@ impl Store {
         self.optional_meta(key)?.ok_or_else(|| self.damaged(format!("it has no {key}")))
     }
 
-    fn optional_meta<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
+    pub(super) fn optional_meta<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, StoreError> {
         let texts: Vec<String> =
             self.rows("SELECT value FROM meta WHERE key = ?1", [key], |row| row.get(0))?;
         let value = texts.first().map(|text| serde_json::from_str(text)).transpose();
@@ -262,7 +265,7 @@ impl Store {
     }
 }
 
-fn index(row: &Row, column: usize) -> rusqlite::Result<usize> {
+pub(super) fn index(row: &Row, column: usize) -> rusqlite::Result<usize> {
     row.get::<_, u32>(column).map(|index| index as usize)
 }
 

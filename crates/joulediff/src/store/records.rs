@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Sampling, Series, State, SuiteRecord};
+use super::{Commit, Condition, Sampling, Series, State, SuiteRecord, Sweep};
 
 /// An enum that is stored, and shown in JSON, as one word for each variant.
 macro_rules! words {
@@ -48,6 +48,7 @@ words!(Kind {
 
 words!(
     /// Why a run was made.
+    #[derive(PartialOrd, Ord)]
     Purpose {
         Verdict = "verdict",
         /// Under the sampler, and so kept out of the verdict.
@@ -130,9 +131,9 @@ impl Header {
 }
 
 /// What analysis has to know of the plan.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Design {
-    /// `None` for imported runs.
+    /// `None` for imported runs, and for merged ones of several seeds.
     pub(crate) seed: Option<u64>,
     /// Set if the number of rounds was fixed in advance.
     pub(crate) rounds: Option<u32>,
@@ -152,6 +153,14 @@ pub(crate) struct Design {
     /// Set if the variants are benchmarks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) suite: Option<SuiteRecord>,
+    /// If any variant is a revision, what each was built from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) commits: Vec<Option<Commit>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sweep: Option<Sweep>,
+    /// Set if it was to make only some of so many rounds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) part_of: Option<u32>,
 }
 
 /// What is known of how imported runs were made.
@@ -167,6 +176,9 @@ pub(crate) struct Imported {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Machine {
     pub(crate) joulediff: String,
+    /// Its name in Slurm, or else its host name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) name: Option<String>,
     pub(crate) kernel: Option<String>,
     pub(crate) architecture: Option<String>,
     pub(crate) processor: Option<String>,
@@ -346,6 +358,11 @@ pub(crate) struct Warning {
 }
 
 impl Warning {
+    /// The code of the one that a result holds until its experiment has ended.
+    pub(crate) const UNFINISHED: &str = "unfinished";
+    /// Of the one that says that it ended short of its precision.
+    pub(crate) const IMPRECISE: &str = "precision-not-reached";
+
     pub(crate) fn new(code: &str, message: impl Into<String>) -> Self {
         Self { code: code.to_owned(), message: message.into(), help: None }
     }

@@ -7,13 +7,34 @@ use super::{Header, ImageRecord, Store, StoreError};
 impl Store {
     pub(crate) fn check_resumable(&self, stored: &Header, wanted: &Header) -> Result<(), StoreError> {
         if stored.design.imported.is_some() {
-            let difference = "It holds imported runs, which are never pooled with measured ones".to_owned();
-            return Err(StoreError::PlanChanged { path: self.path.clone(), difference });
+            return Err(
+                self.plan_changed("It holds imported runs, which are never pooled with measured ones")
+            );
+        } else if !self.nodes()?.is_empty() {
+            return Err(
+                self.plan_changed("It was merged from other results; continue those, and merge again")
+            );
         }
         match first_difference("", &identity(stored), &identity(wanted)) {
-            Some(difference) => Err(StoreError::PlanChanged { path: self.path.clone(), difference }),
+            Some(difference) => Err(self.plan_changed(difference.in_words("Before,", "now"))),
             None => Ok(()),
         }
+    }
+
+    /// The same for the next experiment of a search, which differs from the last in its commits alone.
+    pub(crate) fn check_same_search(&self, stored: &Header, wanted: &Header) -> Result<(), StoreError> {
+        let pattern = |header: &Header| {
+            let mut header = Header { variants: Vec::new(), ..header.clone() };
+            let mut variant = header.plan["variants"][0].as_object().cloned().unwrap_or_default();
+            variant.retain(|key, _| key != "name" && key != "revision");
+            header.plan.as_object_mut().map(|plan| plan.insert("variants".to_owned(), json!([variant])));
+            header
+        };
+        self.check_resumable(&pattern(stored), &pattern(wanted))
+    }
+
+    pub(crate) fn plan_changed(&self, difference: impl Into<String>) -> StoreError {
+        StoreError::PlanChanged { path: self.path.clone(), difference: difference.into() }
     }
 
     /// A tag can move and a build can change. Some builders give the same contents a new id each time.
@@ -25,7 +46,7 @@ impl Store {
             if let Some(new) = images.iter().find(is_other) {
                 let difference =
                     format!("Before, the image {} was {}; now it is {}", old.reference, old.id, new.id);
-                return Err(StoreError::PlanChanged { path: self.path.clone(), difference });
+                return Err(self.plan_changed(difference));
             }
         }
         Ok(())
@@ -36,10 +57,7 @@ impl Store {
         let row = (format!("checksum of {what}"), checksum.to_string());
         let differs = "SELECT count(*) > 0 FROM meta WHERE key = ?1 AND value != ?2";
         if self.has_good_runs()? && self.sql(|db| db.query_row(differs, row.clone(), |row| row.get(0)))? {
-            return Err(StoreError::PlanChanged {
-                path: self.path.clone(),
-                difference: format!("Since then, {what} was edited"),
-            });
+            return Err(self.plan_changed(format!("Since then, {what} was edited")));
         }
         self.sql(|db| db.execute("INSERT OR REPLACE INTO meta VALUES (?1, ?2)", row).map(drop))
     }
@@ -66,7 +84,16 @@ fn identity(header: &Header) -> Value {
     })
 }
 
-fn first_difference(path: &str, was: &Value, now: &Value) -> Option<String> {
+/// Where two documents differ, and their values there.
+pub(crate) struct Mismatch(String, String, String);
+
+impl Mismatch {
+    pub(crate) fn in_words(&self, first: &str, second: &str) -> String {
+        format!("{first} {} was {}; {second} it is {}", self.0, self.1, self.2)
+    }
+}
+
+pub(crate) fn first_difference(path: &str, was: &Value, now: &Value) -> Option<Mismatch> {
     let below = |key: &String| if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
     let shown = |value: &Value| if value.is_null() { "not set".to_owned() } else { value.to_string() };
     match (was, now) {
@@ -75,6 +102,6 @@ fn first_difference(path: &str, was: &Value, now: &Value) -> Option<String> {
         }
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => (0..old.len())
             .find_map(|index| first_difference(&format!("{path}[{index}]"), &old[index], &new[index])),
-        _ => (was != now).then(|| format!("Before, {path} was {}; now it is {}", shown(was), shown(now))),
+        _ => (was != now).then(|| Mismatch(path.to_owned(), shown(was), shown(now))),
     }
 }

@@ -1,4 +1,5 @@
--- Version 4 of the result file. docs/result-file.md describes it.
+-- Version 5 of the result file. docs/result-file.md describes it.
+-- Version 4 lacks the tables from `nodes` on.
 -- Version 3 lacks the tables from `places` on.
 -- Version 2 lacks the tables from `samplings` on.
 -- Version 1 also lacks `sources`, `idle` and `conditions`, and every run in it has a start and a duration.
@@ -206,3 +207,19 @@ CREATE TABLE calls (
     sequence     TEXT NOT NULL, -- a JSON array: stretches of its sizes, in the order called
     PRIMARY KEY (trace, name)
 );
+
+CREATE TABLE nodes (
+    id      INTEGER PRIMARY KEY, -- from 0; a machine whose rounds were merged into this result
+    machine TEXT NOT NULL -- JSON, like that in meta
+);
+
+CREATE TABLE origins (
+    purpose   TEXT NOT NULL,
+    round     INTEGER NOT NULL, -- as it is numbered here
+    node      INTEGER NOT NULL REFERENCES nodes,
+    seed      TEXT NOT NULL, -- this and the next tell one experiment from another
+    began_ms  INTEGER, -- when it began; null if it was made in parts
+    planned   INTEGER, -- its number of rounds, if that was fixed
+    own_round INTEGER NOT NULL,
+    PRIMARY KEY (purpose, round)
+) WITHOUT ROWID;

@@ -159,7 +159,8 @@ fn redfish_takes_the_chassis_of_the_computer() {
     let meter = format!("redfish,{QUICK}:http://{}", bench.plug_in("redfish"));
     assert_has(&bench.run(&format!("measure --meter {meter} true")).stderr, &["JOULEDIFF_REDFISH_PASSWORD"]);
     bench.variables = vec![("JOULEDIFF_REDFISH_PASSWORD", PASSWORD.into())];
-    bench.trial(&meter, 120.0, &[UNPLUGGED, FROZEN, ("garbled", "not JSON"), SLOW]);
+    // It may slow down between two chassis, and then it is the next reading of the first that fails.
+    bench.trial(&meter, 120.0, &[UNPLUGGED, FROZEN, ("garbled", "not JSON"), ("slow 2", SLOW.1)]);
     assert_watts(bench.watts_on("Backplane"), 7.0);
 }
 

@@ -9,6 +9,7 @@ use super::model::{Against, Benchmark, Comparison, StabilityChange, Tests};
 use super::reading::{Measured, Results};
 use super::stability::Axes;
 use crate::analysis::AnalysisError;
+use crate::analysis::nodes::{self, Node};
 use crate::analysis::pairs::{ALPHA, Pairing, Standard};
 use crate::store::{Inspection, StoreError, Warning};
 use crate::words::{brief, listed};
@@ -65,6 +66,26 @@ impl Results<'_> {
             }
         }
         Ok(comparisons)
+    }
+
+    pub(super) fn nodes(&self, warnings: &mut Vec<Warning>) -> Result<Vec<Node>, StoreError> {
+        if self.store.nodes()?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let of = |variant| Ok(self.measured(variant)?.map(|it| it.by_round()).unwrap_or_default());
+        let energies = (0..self.header.variants.len()).map(of).collect::<Result<Vec<_>, StoreError>>()?;
+        let twins = self.suite.benchmarks.iter().enumerate();
+        let pairs: Vec<_> =
+            twins.filter_map(|(index, it)| Some([it.twin.filter(|&twin| twin < index)?, index])).collect();
+        let standard = self.standard(Pairing::Rounds(Method::Student), 1);
+        nodes::of(
+            self.store,
+            &self.header.variants,
+            &energies.iter().collect::<Vec<_>>(),
+            &pairs,
+            standard,
+            warnings,
+        )
     }
 
     pub(super) fn against(

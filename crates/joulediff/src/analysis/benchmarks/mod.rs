@@ -99,6 +99,7 @@ pub(crate) fn analyse(
         variants,
         comparisons,
         gate: None,
+        nodes: results.nodes(&mut warnings)?,
         against,
         warnings,
         command: header.command.clone(),
@@ -111,7 +112,10 @@ pub(crate) fn analyse(
 }
 
 /// A NOP loop's change is the machine's, and no reason to fail.
-fn gate(SuiteAnalysis { variants, comparisons, failures, .. }: &SuiteAnalysis, limit: f64) -> Result<Gate, AnalysisError> {
+fn gate(
+    SuiteAnalysis { variants, comparisons, failures, .. }: &SuiteAnalysis,
+    limit: f64,
+) -> Result<Gate, AnalysisError> {
     let nops: Vec<&String> = variants.iter().filter(|it| it.is_nop()).map(|it| &it.name).collect();
     let own = comparisons.iter().filter(|it| !nops.contains(&&it.variant));
     Gate::of(limit, own.map(|it| (&it.baseline, &it.variant, it.outcome)), failures.iter().map(|it| &it.name))

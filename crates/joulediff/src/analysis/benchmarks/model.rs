@@ -6,6 +6,7 @@ use serde::Serialize;
 use crate::analysis::IdlePower;
 use crate::analysis::gate::Gate;
 use crate::analysis::model::{Meter, Outcome, Spread};
+use crate::analysis::nodes::Node;
 use crate::store::{
     BenchmarkFailure, BenchmarkRecord, Inspection, Machine, SampleMethod, SamplingProtocol, Warning,
 };
@@ -28,6 +29,8 @@ pub(crate) struct SuiteAnalysis {
     pub(crate) comparisons: Vec<Comparison>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) gate: Option<Gate>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) nodes: Vec<Node>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) against: Option<Against>,
     pub(crate) warnings: Vec<Warning>,

@@ -14,7 +14,9 @@ pub(crate) use self::traces::*;
 use super::IdlePower;
 use super::footprint::Footprint;
 use super::gate::Gate;
-use crate::store::{Channel, Header, ImageRecord, Kind, Machine, Marker, PlaceRecord, Warning};
+use super::history::{Bisection, Sweep};
+use super::nodes::Node;
+use crate::store::{Channel, Commit, Header, ImageRecord, Kind, Machine, Marker, PlaceRecord, Warning};
 
 pub(crate) const JSON_FORMAT: u32 = 1;
 
@@ -37,6 +39,12 @@ pub(crate) struct Analysis {
     pub(crate) comparisons: Vec<Comparison>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) gate: Option<Gate>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sweep: Option<Sweep>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) bisect: Option<Bisection>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) nodes: Vec<Node>,
     /// `None` if there are too many.
     pub(crate) pairs: Option<Vec<Pair>>,
     pub(crate) tests: OverallTests,
@@ -53,6 +61,11 @@ impl Analysis {
     /// Each comparison, with the position of its variant.
     pub(crate) fn compared(&self) -> impl Iterator<Item = (usize, &Comparison)> {
         (0..self.variants.len()).filter(|&index| index != self.baseline).zip(&self.comparisons)
+    }
+
+    /// The comparisons that get a verdict in words. A sweep tells of its steps instead.
+    pub(crate) fn told(&self) -> &[Comparison] {
+        if self.sweep.is_some() { &[] } else { &self.comparisons }
     }
 
     /// The phases of a variant's comparison, in order of time.
@@ -121,6 +134,8 @@ pub(crate) struct PhaseMethod {
 #[derive(Debug, Serialize)]
 pub(crate) struct Variant {
     pub(crate) name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) commit: Option<Commit>,
     pub(crate) runs: usize,
     pub(crate) excluded_runs: usize,
     /// Unix milliseconds, from the start of the first run to the end of the last.

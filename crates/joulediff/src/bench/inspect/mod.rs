@@ -22,7 +22,7 @@ use self::callgrind::Part;
 use self::chance::Chance;
 use self::reading::{Draw, Reader, Sample};
 use super::criterion::{Mode, Selector};
-use super::{BenchError, Benchmark, Routine, Suite, Workshop, harvest, nop};
+use super::{BenchError, Benchmark, Executable, Routine, Suite, harvest, nop};
 use crate::experiment::{CommandLine, CpuList, Program};
 use crate::place::{PlaceError, ending_of};
 use crate::store::{Cause, Inspection, SamplingProtocol, THREADS, UNSEEDED_RANDOM};
@@ -73,7 +73,7 @@ impl Suite {
         for group in variants.chunk_by(|a, b| executable(a.0) == executable(b.0)) {
             let (path, root, own_loop) = match executable(group[0].0) {
                 Some(index) => (
-                    self.workshop.path().join(Workshop::name_of(index)),
+                    self.workshop.path().join(Executable::name(index)),
                     &*self.projects[self.executables[index].project].root,
                     None,
                 ),

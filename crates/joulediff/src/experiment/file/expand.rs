@@ -22,6 +22,7 @@ pub(super) fn plan(experiment: &Experiment, choice: &Choice, mut plan: Plan) -> 
     let shared = sizes::choose(experiment, choice)?;
     experiment.protocol.apply_to(&mut plan);
     shared.size.iter().for_each(|size| size.protocol.apply_to(&mut plan));
+    plan.revisions.clone_from(&experiment.revisions);
     plan.names_hosts = experiment.knows_other_machines();
     plan.phases = phasing(&experiment.phases)?;
 

@@ -38,6 +38,8 @@ pub(super) struct Experiment {
     pub(super) matrix: IndexMap<String, Vec<Text>>,
     /// Combinations of the matrix to leave out
     pub(super) exclude: Vec<IndexMap<String, Text>>,
+    /// Git revisions, such as ["v1.0", "main"]. Each variant is built and run at each. --rev overrides them
+    pub(super) revisions: Vec<String>,
     /// The ways to do the work; the first is the baseline. With a matrix, each is made for every combination
     pub(super) variants: Vec<Variant>,
 }
@@ -59,6 +61,8 @@ pub(super) struct Variant {
     pub(super) name: Option<Text>,
     /// Values for {NAME} in the rest of the file
     pub(super) parameters: IndexMap<String, Text>,
+    /// A git revision to build it from and run it in. "." is the checkout with its uncommitted changes
+    pub(super) revision: Option<String>,
     pub(super) measured: Process,
     pub(super) load: Option<Process>,
     pub(super) helpers: IndexMap<String, Process>,
@@ -163,6 +167,8 @@ pub(super) struct Ready {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Hooks {
+    /// Once in the worktree of each revision, before all else
+    pub(super) build: Option<Command>,
     /// Once, before images are built and the first round begins
     pub(super) setup: Option<Command>,
     /// Before each run
@@ -275,7 +281,7 @@ impl Qemu {
 
 impl Hooks {
     pub(super) fn over(mut self, base: &Self) -> Self {
-        inherit!(self, base: setup, prepare, populate, conclude, cleanup);
+        inherit!(self, base: build, setup, prepare, populate, conclude, cleanup);
         self
     }
 }

@@ -13,6 +13,8 @@ use crate::experiment::{CommandLine, Plan, Program};
 
 /// Placeholders that are not the user's parameters.
 pub(super) const BUILT_IN: [&str; 4] = ["variant", "port", "scratch", "cache"];
+/// So are these, in a variant that is a revision, unless a parameter has their name.
+const OF_REVISIONS: [&str; 2] = ["worktree", "checkout"];
 
 /// What one variant's texts are filled in with.
 pub(super) struct Builder<'a> {
@@ -141,7 +143,7 @@ impl<'a> Builder<'a> {
         for name in placeholders(text).filter(|name| !is_port(name)) {
             self.used.insert(name.to_owned());
             let help = match closest(name, &known) {
-                _ if known.contains(&name) || self.is_host(name) => continue,
+                _ if known.contains(&name) || OF_REVISIONS.contains(&name) || self.is_host(name) => continue,
                 Some(meant) if is_strict || meant.len() > 3 => format!("did you mean {{{meant}}}?"),
                 _ if is_strict => {
                     format!("give `{}` a parameter of that name, or add it to [matrix]", self.name)

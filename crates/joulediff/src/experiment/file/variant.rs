@@ -6,7 +6,7 @@ use super::roles::check_roles;
 use super::text::{Builder, below};
 use crate::experiment::parameters::{is_port, placeholders};
 use crate::experiment::{
-    ComposeService, Container, Figure, Helper, Hooks, ImageSource, Program, Ready, Site, Variant,
+    ComposeService, Container, Figure, Helper, Hooks, ImageSource, Program, Ready, Revision, Site, Variant,
 };
 use crate::store::Units;
 
@@ -16,8 +16,9 @@ impl Builder<'_> {
         shared: &Experiment,
         own: &format::Variant,
     ) -> Result<(Variant, Units), Mistake> {
+        let makes_files = |hooks: &format::Hooks| hooks.setup.is_some() || hooks.build.is_some();
         self.has_setup =
-            shared.hooks.setup.is_some() || shared.variants.iter().any(|it| it.hooks.setup.is_some());
+            makes_files(&shared.hooks) || shared.variants.iter().any(|it| makes_files(&it.hooks));
         let measured = own.measured.clone().over(&shared.measured);
         let load = overlay(&own.load, &shared.load, Process::over);
         let mut helpers = shared.helpers.clone();
@@ -48,6 +49,7 @@ impl Builder<'_> {
             hooks: self.hooks(&own.hooks.clone().over(&shared.hooks))?,
             amount,
             score,
+            revision: self.optional(&own.revision, &["revision"])?.as_deref().map(Revision::named),
             name: self.name.clone(),
             parameters: self.parameters.clone(),
             smaller: None,
@@ -228,6 +230,7 @@ impl Builder<'_> {
             Ok(program)
         };
         Ok(Hooks {
+            build: hook(&hooks.build, "build")?,
             setup: hook(&hooks.setup, "setup")?,
             prepare: hook(&hooks.prepare, "prepare")?,
             populate: hook(&hooks.populate, "populate")?,

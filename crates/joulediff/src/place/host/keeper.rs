@@ -40,6 +40,7 @@ const GRACE: Duration = Duration::from_secs(2);
 pub(super) struct Job {
     pub(super) argv: Vec<String>,
     pub(super) variables: BTreeMap<String, String>,
+    pub(super) unset: Vec<String>,
     pub(super) directory: Option<PathBuf>,
     pub(super) cpus: Option<CpuList>,
     pub(super) input: Option<PathBuf>,
@@ -128,6 +129,7 @@ fn start(job: &Job) -> io::Result<(Timestamp, u32)> {
     std::env::vars_os()
         .filter(|it| it.0.to_str().is_some_and(is_for_a_meter))
         .for_each(|it| _ = command.env_remove(it.0));
+    job.unset.iter().for_each(|name| _ = command.env_remove(name));
     if let Some(user) = &job.user {
         // SAFETY: it only makes system calls on values that it already owns, which is allowed after a fork.
         unsafe { command.envs(user.variables()).pre_exec(user.becoming()) };

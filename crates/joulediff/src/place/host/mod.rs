@@ -53,6 +53,7 @@ impl Place for Host {
             directory,
             argv: staging.wrapped(program.argv()?),
             variables: staging.environment(program, staging.preload.as_deref(), preloaded.as_deref()),
+            unset: program.unset.iter().map(|&name| name.to_owned()).collect(),
             cpus: program.cpus.clone(),
             input: program
                 .input

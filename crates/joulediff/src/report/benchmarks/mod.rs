@@ -5,7 +5,7 @@ pub(super) mod tables;
 
 use console::Style;
 
-use super::{Report, gate, latex, markdown, page, plain, terminal};
+use super::{Report, gate, latex, markdown, nodes, page, plain, terminal};
 use crate::analysis::benchmarks::model::SuiteAnalysis;
 use crate::analysis::gate::Gate;
 use crate::store::{BenchmarkFailure, Warning};
@@ -16,7 +16,9 @@ const LINES_SHOWN: usize = 6;
 impl Report for SuiteAnalysis {
     fn terminal(&self) -> String {
         let mut lines = Vec::new();
-        for table in [tables::overview(self), tables::comparisons(self)].iter().flatten() {
+        for table in
+            [tables::overview(self), tables::comparisons(self), nodes::overview(&self.nodes)].iter().flatten()
+        {
             lines.push(String::new());
             lines.extend(terminal::shared_table(table));
         }
@@ -43,7 +45,8 @@ impl Report for SuiteAnalysis {
     }
 
     fn markdown(&self) -> String {
-        let (findings, basis, tables) = (sentences::findings(self), sentences::basis(self), tables::all(self));
+        let (findings, basis, tables) =
+            (sentences::findings(self), sentences::basis(self), tables::all(self));
         match &self.gate {
             Some(gate) => gate::summary(gate, &findings, &basis, &self.warnings, &tables),
             None => markdown::document(&findings, &basis, &self.warnings, &tables, None),

@@ -250,6 +250,7 @@ pub(in crate::report) fn basis(analysis: &SuiteAnalysis) -> Vec<String> {
         .into_iter()
         .chain(methods)
         .chain(above)
+        .chain(crate::report::nodes::sentence(&analysis.nodes))
         .map(|it| plain(&it))
         .collect()
 }

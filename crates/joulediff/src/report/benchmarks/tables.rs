@@ -17,6 +17,7 @@ pub(super) fn all(analysis: &SuiteAnalysis) -> Vec<Table> {
     let tables = [
         comparisons,
         stability_changes,
+        |it: &SuiteAnalysis| crate::report::nodes::overview(&it.nodes),
         overview,
         details,
         spreads,

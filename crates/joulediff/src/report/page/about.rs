@@ -9,8 +9,9 @@ use crate::words::{count, date, listed_up_to, percent};
 
 /// A longer plan is for the result file to hold.
 const LONGEST_PLAN: usize = 100_000;
-/// These say where output went, and take a value.
-const DESTINATIONS: [&str; 6] = ["--out", "-o", "--html", "--markdown", "--export-markdown", "--latex"];
+/// These say where output went or which part was made there, and take a value.
+const DESTINATIONS: [&str; 8] =
+    ["--campaign", "--only-rounds", "--out", "-o", "--html", "--markdown", "--export-markdown", "--latex"];
 
 pub(super) fn machine_and_plan(Subject { analysis, pictures }: Subject) -> Vec<Block> {
     let Analysis { machine, meter, method, variants, .. } = analysis;
@@ -75,6 +76,7 @@ pub(super) fn facts(
     let on = |is_on: bool| if is_on { "on" } else { "off" }.to_owned();
     let unless_empty = |items: Vec<String>| Some(listed_up_to(20, items)).filter(|text| !text.is_empty());
     let shared = [
+        ("Name", machine.name.clone()),
         ("Processor", machine.processor.clone()),
         ("CPUs", machine.cpus.map(|cpus| cpus.to_string())),
         (

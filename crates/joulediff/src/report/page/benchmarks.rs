@@ -1,6 +1,6 @@
 //! The page of a result of `bench`.
 
-use super::sections::{chart, folded, present, table};
+use super::sections::{chart, folded, of_nodes, present, table};
 use super::{Block, Page, Section, about, charts};
 use crate::analysis::benchmarks::model::SuiteAnalysis;
 use crate::report::benchmarks::{sentences, tables};
@@ -18,9 +18,10 @@ pub(in crate::report) fn render(analysis: &SuiteAnalysis) -> String {
         .filter_map(|it| it.origin.package.as_deref().map(|it| shortened(it, 40)))
         .collect();
     packages.dedup();
-    let sections: [(_, _, Fill); 8] = [
+    let sections: [(_, _, Fill); 9] = [
         ("failures", "Failures", failures),
         ("differences", "Differences", differences),
+        ("nodes", "Nodes", |it| of_nodes(&it.nodes)),
         ("stability", "Stability", stability),
         ("iterations", "Iterations", iterations),
         ("effort", "How long to measure", effort),

@@ -72,7 +72,8 @@ enum Block {
 
 pub(super) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
     let mut verdicts: Vec<Finding> = analysis.gate.iter().map(super::gate::finding).collect();
-    for comparison in &analysis.comparisons {
+    verdicts.extend(super::history::findings(analysis));
+    for comparison in analysis.told() {
         let mut finding = sentences::finding(analysis, comparison);
         let is_said =
             verdicts.iter().flat_map(|it| &it.reasons).filter(|it| it.0 == "why").count() >= sections::FEW;
@@ -92,8 +93,12 @@ pub(super) fn render(analysis: &Analysis, pictures: &Pictures) -> String {
             reasons: Vec::new(),
         });
     }
-    let title =
-        format!("Energy of {}", listed(analysis.variants.iter().map(|it| super::shortened(&it.name, 40))));
+    let names: Vec<String> = analysis.variants.iter().map(|it| super::shortened(&it.name, 40)).collect();
+    let title = match (&analysis.bisect, &analysis.sweep, &names[..]) {
+        (Some(search), ..) => format!("Energy from {} to {}", search.good.short(), search.bad.short()),
+        (_, Some(_), [first, .., last]) => format!("Energy from {first} to {last}"),
+        _ => format!("Energy of {}", listed(names)),
+    };
     let sections = sections::all(Subject { analysis, pictures });
     Page::html(
         title,

@@ -4,8 +4,9 @@ use super::charts::{self, Subject};
 use super::{Block, Section, about};
 use crate::analysis::MOST_PAIRED;
 use crate::analysis::model::{Comparison, Flame, Power, Trace};
+use crate::analysis::nodes::Node;
 use crate::report::tables::{self, Table};
-use crate::report::{plain, shortened};
+use crate::report::{history, nodes, plain, shortened};
 use crate::words::{percent, precise};
 
 /// The widths at which charts are drawn. The style sheet shows one or the other.
@@ -17,8 +18,11 @@ pub(super) const FEW: usize = 3;
 type Fill = fn(Subject) -> Vec<Block>;
 
 pub(super) fn all(subject: Subject) -> impl Iterator<Item = Section> {
-    let sections: [(_, _, Fill); 14] = [
+    let sections: [(_, _, Fill); 17] = [
+        ("timeline", "Timeline", timeline),
+        ("search", "The search", |it| present([table(history::steps(it.analysis))])),
         ("differences", "Differences", differences),
+        ("nodes", "Nodes", |it| of_nodes(&it.analysis.nodes)),
         ("runs", "Runs", runs),
         ("power", "Power over time", power),
         ("density", "Power density", density),
@@ -73,7 +77,26 @@ fn for_each_comparison(subject: Subject, blocks: impl Fn(usize, &Comparison) -> 
     all.into_iter().enumerate().map(fold).collect()
 }
 
+fn timeline(subject @ Subject { analysis, .. }: Subject) -> Vec<Block> {
+    let caption = format!(
+        "Each commit against {}, with intervals that all hold together at 95%. A diamond differs clearly from the commit \
+         before it.",
+        analysis.variants[analysis.baseline].name
+    );
+    present([
+        chart("timeline", &caption, |width| charts::timeline(subject, width)),
+        table(history::timeline(analysis)),
+    ])
+}
+
+pub(super) fn of_nodes(all: &[Node]) -> Vec<Block> {
+    present([table(nodes::overview(all)), table(nodes::changes(all))])
+}
+
 fn differences(subject @ Subject { analysis, .. }: Subject) -> Vec<Block> {
+    if analysis.sweep.is_some() {
+        return Vec::new();
+    }
     let caption = format!(
         "Change against {}, with intervals that all hold together at 95%. The grey band is the margin of ±{}.",
         analysis.variants[analysis.baseline].name,

@@ -8,7 +8,7 @@ pub(super) mod traces;
 pub(super) use self::footprint::footprint;
 pub(super) use self::parts::{functions, functions_per_phase, own_phases, phases};
 pub(super) use self::statistics::{matrix, outliers, pairs, shapes, stability, tests};
-use super::plain;
+use super::{history, nodes, plain};
 use crate::analysis::model::{Analysis, Outcome, Spread, Variant, Verdict};
 use crate::store::Kind;
 use crate::words::{amount, percent, precise, signed_joules};
@@ -74,7 +74,13 @@ impl<T> Builder<T> {
 
 /// All that go into a document, in order.
 pub(super) fn all(analysis: &Analysis) -> Vec<Table> {
-    let mut tables = vec![variants(analysis, precise), comparisons(analysis), own_phases(analysis)];
+    let mut tables = vec![history::timeline(analysis), history::steps(analysis), variants(analysis, precise)];
+    tables.extend([
+        comparisons(analysis),
+        nodes::overview(&analysis.nodes),
+        nodes::changes(&analysis.nodes),
+        own_phases(analysis),
+    ]);
     for (index, comparison) in analysis.compared() {
         tables.extend([phases(analysis, index, comparison), functions(analysis, comparison)]);
     }
@@ -92,7 +98,7 @@ pub(super) fn all(analysis: &Analysis) -> Vec<Table> {
 }
 
 /// Every caption says where its joules come from, since a table may be quoted alone.
-fn provenance(Analysis { meter, .. }: &Analysis) -> String {
+pub(super) fn provenance(Analysis { meter, .. }: &Analysis) -> String {
     format!("{}, channel {}", meter.kind.word(), meter.channel)
 }
 

@@ -4,6 +4,7 @@ mod benchmarks;
 mod calls;
 mod differences;
 mod flame;
+mod history;
 mod power;
 mod runs;
 mod svg;
@@ -12,6 +13,7 @@ pub(super) use self::benchmarks::{effort, importances, instructions, iterations,
 pub(super) use self::calls::calls_under_power;
 pub(super) use self::differences::{changes, outcomes, phases};
 pub(super) use self::flame::flame;
+pub(super) use self::history::timeline;
 pub(super) use self::power::{density, power_over_time};
 pub(super) use self::runs::{run_order, violins};
 use crate::analysis::model::{Analysis, Pictures};

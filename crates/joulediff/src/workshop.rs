@@ -1,4 +1,4 @@
-//! Running Cargo, listings and callgrind: as the user, under a keeper, and outside any window.
+//! Running the tools that prepare an experiment, such as git, Cargo and callgrind: as the user, under a keeper, and outside any window.
 
 use std::fs;
 use std::io::Read;
@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use joulediff_meter::Timestamp;
 
-use super::BenchError;
 use crate::experiment::{CommandLine, Program};
 use crate::interrupt::Interrupt;
 use crate::place::host::{Host, Scratch};
@@ -25,11 +24,11 @@ pub(crate) struct Workshop {
 }
 
 /// How a program ended.
-pub(super) struct Ended {
-    pub(super) stdout: String,
+pub(crate) struct Ended {
+    pub(crate) stdout: String,
     /// The end of its standard error.
-    pub(super) tail: String,
-    pub(super) trouble: Option<Trouble>,
+    pub(crate) tail: String,
+    pub(crate) trouble: Option<Trouble>,
 }
 
 struct Running {
@@ -43,24 +42,26 @@ impl Workshop {
         Ok(Self { scratch: Scratch::create(random, host.user.clone())?, host, interrupt })
     }
 
-    pub(super) fn path(&self) -> &Path {
+    /// Its own folder, which `{builds}` stands for.
+    pub(crate) fn path(&self) -> &Path {
         self.scratch.path()
     }
 
+    /// The folder in which the user's things last from one experiment to the next.
+    pub(crate) fn caches(&self) -> PathBuf {
+        self.host.caches().unwrap_or_else(|| self.path().to_owned())
+    }
+
     /// A program of Rust's toolchain. sudo's `PATH` leaves out the user's own.
-    pub(super) fn tool(&self, name: &str) -> Option<PathBuf> {
+    pub(crate) fn tool(&self, name: &str) -> Option<PathBuf> {
         let home = self.host.user.as_ref().and_then(|user| Some(user.account.as_ref()?.1.join(".cargo/bin")));
         let path = std::env::var_os("PATH").unwrap_or_default();
         home.into_iter().chain(std::env::split_paths(&path)).map(|it| it.join(name)).find(|it| it.is_file())
     }
 
-    pub(super) fn name_of(executable: usize) -> String {
-        format!("bench-{executable}")
-    }
-
     /// Copies an executable here.
-    pub(super) fn keep(&self, built: &Path, executable: usize) -> Result<PathBuf, PlaceError> {
-        let path = self.path().join(Self::name_of(executable));
+    pub(crate) fn keep(&self, built: &Path, name: &str) -> Result<PathBuf, PlaceError> {
+        let path = self.path().join(name);
         let _ = fs::remove_file(&path);
         fs::copy(built, &path)
             .map_err(|cause| PlaceError::Scratch { parent: self.path().to_owned(), cause })?;
@@ -68,17 +69,17 @@ impl Workshop {
         Ok(path)
     }
 
-    pub(super) fn run(&self, program: &Program, limit: Option<Duration>) -> Result<Ended, BenchError> {
+    pub(crate) fn run(&self, program: &Program, limit: Option<Duration>) -> Result<Ended, PlaceError> {
         Ok(self.run_all(std::slice::from_ref(program), limit, 1)?.remove(0))
     }
 
     /// So many `at_once`, each for up to `limit`. The answers come in the programs' order.
-    pub(super) fn run_all(
+    pub(crate) fn run_all(
         &self,
         programs: &[Program],
         limit: Option<Duration>,
         at_once: usize,
-    ) -> Result<Vec<Ended>, BenchError> {
+    ) -> Result<Vec<Ended>, PlaceError> {
         let (mut waiting, mut running, mut ended) =
             (programs.iter().enumerate(), Vec::<Running>::new(), Vec::new());
         loop {

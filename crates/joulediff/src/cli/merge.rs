@@ -1,0 +1,117 @@
+//! `merge`: several results as one.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use miette::{IntoDiagnostic, miette};
+use walkdir::WalkDir;
+
+use super::bench::Judging;
+use super::options::claim_new;
+use super::progress::Display;
+use super::reporting::{Age, Reporting};
+use super::{Ending, output};
+use crate::analysis::Question;
+use crate::interrupt::Interrupt;
+use crate::merge::{LeftOut, merge};
+use crate::words::count;
+
+#[derive(Args)]
+pub(super) struct Merge {
+    /// Results of one plan, or folders with such files ending in .db. None is changed
+    #[arg(required = true, value_name = "RESULT")]
+    results: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(super) destination: Destination,
+}
+
+/// Where a merged result goes, and how it is reported.
+#[derive(Args)]
+pub(super) struct Destination {
+    /// Save the merged result in this file [default: a new one in joulediff-results/; for a campaign, its result.db]
+    #[arg(short = 'o', long, value_name = "RESULT", help_heading = "Result")]
+    out: Option<PathBuf>,
+    /// Replace the file named by --out, which may be one of those that are merged
+    #[arg(long, requires = "out", help_heading = "Result")]
+    overwrite: bool,
+    #[command(flatten)]
+    judging: Judging,
+    #[command(flatten)]
+    pub(super) reporting: Reporting,
+}
+
+impl Merge {
+    pub(super) fn run(&self) -> miette::Result<Ending> {
+        let mut paths = Vec::new();
+        for named in &self.results {
+            let found = if named.is_dir() { results_in(named)? } else { vec![named.clone()] };
+            paths.extend(found);
+        }
+        self.destination.merge(&paths, None, Interrupt::install().into_diagnostic()?)
+    }
+}
+
+fn results_in(folder: &Path) -> miette::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    let is_shown = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+    };
+    for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_shown) {
+        let path = entry
+            .map_err(|cause| {
+                miette!(help = "check its permissions", "cannot list {}: {cause}", folder.display())
+            })?
+            .into_path();
+        found.extend((path.extension().is_some_and(|it| it == "db") && path.is_file()).then_some(path));
+    }
+    if found.is_empty() {
+        return Err(miette!(
+            help = "name the results themselves",
+            "{} holds no file ending in .db",
+            folder.display()
+        ));
+    }
+    Ok(found)
+}
+
+impl Destination {
+    pub(super) fn check(&self) -> miette::Result<()> {
+        self.reporting.check(self.out.as_deref())
+    }
+
+    /// `own` is a file of ours, to be replaced unless the user names another.
+    pub(super) fn merge(
+        &self,
+        paths: &[PathBuf],
+        own: Option<PathBuf>,
+        interrupt: &Interrupt,
+    ) -> miette::Result<Ending> {
+        self.check()?;
+        let (out, overwrite) = match (self.out.clone(), own) {
+            (Some(named), _) => (named, self.overwrite),
+            (None, Some(own)) => (own, true),
+            (None, None) => {
+                (claim_new("merged").inspect(|it| it.discard_if_unused())?.path().to_owned(), false)
+            }
+        };
+        let mut display = Display::new();
+        let show = &mut |done: usize, all: usize| {
+            display.draw(format!("merging {}", count(paths.len(), "result")), done as u64, all as u64, false)
+        };
+        let (store, LeftOut { empty, broken_off, repeated, other_proofs }) =
+            merge(paths, &out, overwrite, interrupt, show)?;
+        drop(display);
+        interrupt.release().into_diagnostic()?;
+        for (number, noun, why) in [
+            (empty, "file", "stopped before the experiment began"),
+            (broken_off, "round", "broken off"),
+            (repeated, "round", "made again after it was whole"),
+            (other_proofs, "set", "of proofs or traces, which another result has too"),
+        ] {
+            if number > 0 {
+                output::say(&format!("Left out: {} {why}.", count(number, noun)));
+            }
+        }
+        self.judging.report_any(&store, Question::default(), &self.reporting, Age::New)
+    }
+}

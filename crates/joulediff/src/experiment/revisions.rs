@@ -1,0 +1,99 @@
+//! Variants that are revisions of a git repository. Nothing here asks git: `crate::git` fills in the commits.
+
+use serde::{Serialize, Serializer};
+
+use super::parameters::unique;
+use super::{MOST_VARIANTS, Plan, PlanError, Program, Variant};
+use crate::store::Commit;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Revision {
+    /// As git is asked for it.
+    pub(crate) name: String,
+    /// The name, told apart from another use of it. Each has its own worktree.
+    pub(crate) label: String,
+    /// Empty until it is resolved.
+    pub(crate) commit: Commit,
+}
+
+/// A branch moves, so it is the commit that `--resume` and `merge` compare.
+impl Serialize for Revision {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.commit.id)
+    }
+}
+
+impl Revision {
+    pub(crate) fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), label: name.to_owned(), commit: Commit::default() }
+    }
+
+    /// A revision may be compared with itself, as a check on the noise.
+    pub(crate) fn all_named(names: &[String]) -> Vec<Self> {
+        let mut taken = Default::default();
+        let label = |name: &String| if name == UNCOMMITTED { "uncommitted" } else { name }.to_owned();
+        names
+            .iter()
+            .map(|name| Self { label: unique(&label(name), &mut taken), ..Self::named(name) })
+            .collect()
+    }
+
+    pub(crate) fn of(commit: &Commit) -> Self {
+        Self { name: commit.id.clone(), label: commit.short(), commit: commit.clone() }
+    }
+}
+
+/// The name for the tracked files as they are in the user's checkout.
+pub(crate) const UNCOMMITTED: &str = ".";
+
+impl Plan {
+    /// With each of its variants at each of `revisions`, if there are any.
+    pub(crate) fn at(&self, revisions: &[Revision]) -> Result<Self, PlanError> {
+        if revisions.is_empty() {
+            return Ok(self.clone());
+        } else if self.has_revisions() {
+            return Err(PlanError::RevisionsTwice);
+        } else if revisions.len().saturating_mul(self.variants.len()) > MOST_VARIANTS {
+            return Err(PlanError::TooManyVariants);
+        }
+        let at = |variant: &Variant, revision: &Revision| Variant {
+            name: match self.variants.len() {
+                1 => revision.label.clone(),
+                _ if revisions.len() == 1 => variant.name.clone(),
+                _ => format!("{} @ {}", variant.name, revision.label),
+            },
+            revision: Some(revision.clone()),
+            ..variant.clone()
+        };
+        let variants =
+            revisions.iter().flat_map(|revision| self.variants.iter().map(move |it| at(it, revision)));
+        Ok(Self { variants: variants.collect(), ..self.clone() })
+    }
+
+    pub(crate) fn has_revisions(&self) -> bool {
+        self.variants.iter().any(|variant| variant.revision.is_some())
+    }
+
+    pub(super) fn check_revisions(&self) -> Result<(), PlanError> {
+        if !self.has_revisions() && self.variants.iter().any(|variant| variant.hooks.build.is_some()) {
+            return Err(PlanError::NothingToBuild);
+        }
+        // It would run the same files for every revision, and find no difference.
+        let is_cut_off = |it: &&Variant| {
+            it.revision.is_some()
+                && !it.work.sees_our_files()
+                && it.hooks.setup.is_none()
+                && it.hooks.prepare.is_none()
+        };
+        self.variants
+            .iter()
+            .find(is_cut_off)
+            .map_or(Ok(()), |it| Err(PlanError::RevisionElsewhere(it.name.clone())))
+    }
+}
+
+impl Program {
+    pub(crate) fn sees_our_files(&self) -> bool {
+        self.ssh().is_none() && self.guest().is_none_or(|guest| guest.image.is_none())
+    }
+}

@@ -1,0 +1,187 @@
+//! Copying rows from several results into one, and the record of where each round came from.
+
+use rusqlite::types::Value;
+use rusqlite::{params, params_from_iter};
+
+use super::read::index;
+use super::{Draft, Machine, Purpose, Store, StoreError};
+
+/// The tables whose first column is a run, other than `readings`.
+const OF_A_RUN: [&str; 8] =
+    ["conditions", "profiles", "stacks", "frames", "modules", "log_lines", "samplings", "samples"];
+
+/// The experiment that a round belongs to. Its parts share one, wherever and whenever they ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Lineage {
+    /// `None` if it was made in parts.
+    pub(crate) began_ms: Option<i64>,
+    pub(crate) seed: u64,
+}
+
+/// Where a merged round came from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin {
+    pub(crate) purpose: Purpose,
+    pub(crate) round: u32,
+    pub(crate) node: usize,
+    pub(crate) lineage: Lineage,
+    /// The number of rounds of its experiment, if that was fixed.
+    pub(crate) planned: Option<u32>,
+    pub(crate) own_round: u32,
+}
+
+impl Store {
+    /// Empty unless it was merged.
+    pub(crate) fn nodes(&self) -> Result<Vec<Machine>, StoreError> {
+        let texts: Vec<String> = self.rows("SELECT machine FROM nodes ORDER BY id", [], |row| row.get(0))?;
+        let read = |text: &String| {
+            serde_json::from_str(text)
+                .map_err(|cause| self.damaged(format!("a node is unreadable ({cause})")))
+        };
+        texts.iter().map(read).collect()
+    }
+
+    /// Each is of one of so many `nodes`.
+    pub(crate) fn origins(&self, nodes: usize) -> Result<Vec<Origin>, StoreError> {
+        let sql = "SELECT purpose, round, node, seed, began_ms, planned, own_round FROM origins";
+        let all = self.rows(sql, [], |row| {
+            Ok(Origin {
+                purpose: row.get(0)?,
+                round: row.get(1)?,
+                node: index(row, 2)?,
+                lineage: Lineage {
+                    seed: row.get::<_, String>(3)?.parse().unwrap_or_default(),
+                    began_ms: row.get(4)?,
+                },
+                planned: row.get(5)?,
+                own_round: row.get(6)?,
+            })
+        })?;
+        if all.iter().all(|it| it.node < nodes) { Ok(all) } else { Err(self.damaged("a round has no node")) }
+    }
+
+    /// Those that [`Store::pin`] noted, as text.
+    pub(crate) fn checksums(&self) -> Result<Vec<String>, StoreError> {
+        self.rows("SELECT value FROM meta WHERE key LIKE 'checksum of %' ORDER BY value", [], |row| {
+            row.get(0)
+        })
+    }
+
+    pub(crate) fn count(&self, table: &'static str) -> Result<u32, StoreError> {
+        self.sql(|db| db.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)))
+    }
+
+    fn values(&self, sql: &str, params: impl rusqlite::Params) -> Result<Vec<Vec<Value>>, StoreError> {
+        self.rows(sql, params, |row| (0..row.as_ref().column_count()).map(|column| row.get(column)).collect())
+    }
+}
+
+/// `channels` gives, for each channel of a source, its number here.
+impl Draft {
+    /// Copies the run `old`, and all that belongs to it, as the run `new` in this round.
+    pub(crate) fn copy_run(
+        &self,
+        source: &Store,
+        [old, new]: [i64; 2],
+        round: u32,
+        channels: &[usize],
+    ) -> Result<(), StoreError> {
+        let rows = |table, key| {
+            let mut rows = source.values(&format!("SELECT * FROM {table} WHERE {key} = ?1"), [old])?;
+            rows.iter_mut().for_each(|row| row[0] = new.into());
+            Ok::<_, StoreError>(rows)
+        };
+        let (mut runs, readings) = (rows("runs", "id")?, renumbered(rows("readings", "run")?, 1, channels));
+        runs.iter_mut().filter_map(|row| row.get_mut(2)).for_each(|value| *value = round.into());
+        self.insert(source, "INSERT INTO runs", runs)?;
+        self.insert(source, "INSERT INTO readings", readings)?;
+        OF_A_RUN
+            .iter()
+            .try_for_each(|table| self.insert(source, &format!("INSERT INTO {table}"), rows(table, "run")?))
+    }
+
+    /// What it says of its variants, where nothing is said yet.
+    pub(crate) fn copy_surroundings(&self, source: &Store) -> Result<(), StoreError> {
+        let checksums = source.values("SELECT * FROM meta WHERE key LIKE 'checksum of %'", [])?;
+        // Their keys hold paths, which differ from one machine to another.
+        let mut has_some = false;
+        let sql = "SELECT count(*) > 0 FROM meta";
+        self.sql(|db| db.query_row(sql, [], |row| row.get(0)).map(|found| has_some = found))?;
+        self.insert(source, "INSERT INTO meta", if has_some { Vec::new() } else { checksums })?;
+        ["images", "places", "inspections"].iter().try_for_each(|table| {
+            self.insert(
+                source,
+                &format!("INSERT OR IGNORE INTO {table}"),
+                source.values(&format!("SELECT * FROM {table}"), [])?,
+            )
+        })
+    }
+
+    pub(crate) fn copy_tables(&self, source: &Store, tables: &[&'static str]) -> Result<(), StoreError> {
+        tables.iter().try_for_each(|table| {
+            self.insert(
+                source,
+                &format!("INSERT INTO {table}"),
+                source.values(&format!("SELECT * FROM {table}"), [])?,
+            )
+        })
+    }
+
+    /// No measurement of idle power belongs after any one run here.
+    pub(crate) fn copy_idle(&self, source: &Store, channels: &[usize]) -> Result<(), StoreError> {
+        let rows =
+            source.values("SELECT channel, 0, power_w, error_w, time_s FROM idle ORDER BY rowid", [])?;
+        self.insert(source, "INSERT INTO idle", renumbered(rows, 0, channels))
+    }
+
+    /// The last step before [`Draft::finish`].
+    pub(crate) fn add_origins(&self, nodes: &[Machine], origins: &[Origin]) -> Result<(), StoreError> {
+        self.sql(|db| {
+            for (id, node) in (0..).zip(nodes) {
+                db.prepare_cached("INSERT INTO nodes VALUES (?1, ?2)")?.execute(params![id, serde_json::json!(node).to_string()])?;
+            }
+            let mut insert = db.prepare("INSERT INTO origins VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)")?;
+            for Origin { purpose, round, node, lineage, planned, own_round } in origins {
+                insert.execute(params![purpose, round, *node as i64, lineage.seed.to_string(), lineage.began_ms, planned, own_round])?;
+            }
+            // A result may have been merged both by itself and within another.
+            db.execute_batch(
+                "DELETE FROM idle WHERE rowid NOT IN (SELECT min(rowid) FROM idle GROUP BY channel, power_w, error_w, time_s)",
+            )
+        })
+    }
+
+    /// If rows do not fit their table, it is their `source` that is at fault.
+    fn insert(&self, source: &Store, into: &str, rows: Vec<Vec<Value>>) -> Result<(), StoreError> {
+        let Some(first) = rows.first() else { return Ok(()) };
+        let (sql, mut misfit) = (format!("{into} VALUES ({})", vec!["?"; first.len()].join(", ")), None);
+        self.sql(|db| {
+            let inserted = db.prepare_cached(&sql).and_then(|mut insert| {
+                rows.iter().try_for_each(|row| insert.execute(params_from_iter(row)).map(drop))
+            });
+            inserted.or_else(|cause| match cause.sqlite_error_code() {
+                None
+                | Some(
+                    rusqlite::ErrorCode::ConstraintViolation
+                    | rusqlite::ErrorCode::TypeMismatch
+                    | rusqlite::ErrorCode::Unknown,
+                ) => {
+                    misfit = Some(cause);
+                    Ok(())
+                }
+                Some(_) => Err(cause),
+            })
+        })?;
+        misfit.map_or(Ok(()), |cause| Err(source.damaged(cause)))
+    }
+}
+
+/// With the channel in this `column` numbered anew. A row of no known channel is left out.
+fn renumbered(rows: Vec<Vec<Value>>, column: usize, channels: &[usize]) -> Vec<Vec<Value>> {
+    let renumber = |mut row: Vec<Value>| {
+        let Some(&Value::Integer(old)) = row.get(column) else { return None };
+        row[column] = (*channels.get(usize::try_from(old).ok()?)? as i64).into();
+        Some(row)
+    };
+    rows.into_iter().filter_map(renumber).collect()
+}

@@ -79,18 +79,23 @@ fn channels_disagree(analysis: &Analysis) -> Option<Warning> {
     )
 }
 
-fn drift(Analysis { variants, method, .. }: &Analysis) -> Option<Warning> {
-    let drifts = variants.iter().filter(|it| it.samples.len() >= FEWEST_FOR_DRIFT).filter_map(|variant| {
-        let trend = variant.statistics.as_ref()?.spearman_with_order?;
-        let (runs, third) = (&variant.samples, variant.samples.len() / 3);
-        let median = |part: &[Sample]| {
-            Some(Summary::of(&part.iter().map(|it| it.energy_j).collect::<Vec<_>>())?.median)
-        };
-        let change = median(&runs[runs.len() - third..])? / median(&runs[..third])? - 1.0;
-        let is_real =
-            trend.p < DRIFT_P / variants.len() as f64 && change.is_finite() && change.abs() > method.margin;
-        is_real.then(|| format!("`{}` by {}", variant.name, signed_percent(change)))
-    });
+/// Over several machines, it would only be their differences.
+fn drift(Analysis { variants, method, nodes, .. }: &Analysis) -> Option<Warning> {
+    let drifts = variants
+        .iter()
+        .filter(|it| it.samples.len() >= FEWEST_FOR_DRIFT && nodes.len() < 2)
+        .filter_map(|variant| {
+            let trend = variant.statistics.as_ref()?.spearman_with_order?;
+            let (runs, third) = (&variant.samples, variant.samples.len() / 3);
+            let median = |part: &[Sample]| {
+                Some(Summary::of(&part.iter().map(|it| it.energy_j).collect::<Vec<_>>())?.median)
+            };
+            let change = median(&runs[runs.len() - third..])? / median(&runs[..third])? - 1.0;
+            let is_real = trend.p < DRIFT_P / variants.len() as f64
+                && change.is_finite()
+                && change.abs() > method.margin;
+            is_real.then(|| format!("`{}` by {}", variant.name, signed_percent(change)))
+        });
     let drifts = Some(listed(drifts)).filter(|drifts| !drifts.is_empty())?;
     let effect = match method.is_paired {
         true => "What the variants share of it cancels within each round",

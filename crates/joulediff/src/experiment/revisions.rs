@@ -31,7 +31,13 @@ impl Revision {
     /// A revision may be compared with itself, as a check on the noise.
     pub(crate) fn all_named(names: &[String]) -> Vec<Self> {
         let mut taken = Default::default();
-        let label = |name: &String| if name == UNCOMMITTED { "uncommitted" } else { name }.to_owned();
+        let label = |name: &String| match &**name {
+            UNCOMMITTED => "uncommitted".to_owned(),
+            id if id.len() >= 40 && id.bytes().all(|it| it.is_ascii_hexdigit()) => {
+                Commit { id: name.clone(), ..Commit::default() }.short()
+            }
+            _ => name.clone(),
+        };
         names
             .iter()
             .map(|name| Self { label: unique(&label(name), &mut taken), ..Self::named(name) })

@@ -59,12 +59,24 @@ pub(super) fn causes(analysis: &Analysis, gate: &Gate) -> Vec<Finding> {
     let cause = |check: &Check| {
         let comparison = analysis.comparisons.iter().find(|it| it.variant == check.variant)?;
         let mut finding = sentences::finding(analysis, comparison);
-        let lacking = [
-            ("where", comparison.phases.is_none(), "not known: measure with --phases to find the phase"),
-            ("why", comparison.explanation.is_none(), "not known: the result has no samples of functions"),
-        ];
-        let lacking = lacking.into_iter().filter(|it| it.1 && check.status == Status::Fail);
-        finding.reasons.extend(lacking.map(|it| (it.0, it.2.to_owned())));
+        let whereabouts = match comparison.phases.iter().flatten().next() {
+            Some(phase) if !phase.resolved && !analysis.has_equal_parts() => {
+                format!(
+                    "probably {}, which is {}; give it more to do, or lower --interval",
+                    plain(&phase.name),
+                    sentences::UNRESOLVED
+                )
+            }
+            Some(_) => "no phase stands out".to_owned(),
+            None => "not known: measure with --phases to find the phase".to_owned(),
+        };
+        for (label, text) in
+            [("where", whereabouts), ("why", "not known: the result has no samples of functions".to_owned())]
+        {
+            if check.status == Status::Fail && finding.reasons.iter().all(|it| it.0 != label) {
+                finding.reasons.push((label, text));
+            }
+        }
         Some(finding)
     };
     gate.checks.iter().filter(|it| it.status != Status::Pass).take(MOST_EXPLAINED).filter_map(cause).collect()

@@ -199,7 +199,14 @@ pub(super) fn steps(analysis: &Analysis) -> Option<Table> {
 
 /// Which commit each variant is, unless a timeline or a search says so.
 pub(super) fn revisions(analysis: &Analysis) -> Option<String> {
-    let told = |it: &Variant| Some(format!("{} is {}", it.name, named(it.commit.as_ref()?)));
+    let told = |it: &Variant| {
+        let commit = it.commit.as_ref()?;
+        Some(if it.name == commit.short() {
+            named(commit)
+        } else {
+            format!("{} is {}", it.name, named(commit))
+        })
+    };
     let all = listed(analysis.variants.iter().filter_map(told));
     (!all.is_empty() && analysis.sweep.is_none() && analysis.bisect.is_none())
         .then(|| format!("Revisions: {all}."))

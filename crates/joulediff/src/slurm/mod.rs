@@ -142,6 +142,7 @@ impl Campaign {
                 .map_or_else(|| fs::copy("/proc/self/exe", draft.join(PROGRAM)).map(drop), |_| Ok(()))
         })
         .map_err(|cause| unwritable(&self.folder, &cause))?;
+        self.folder = self.folder.canonicalize().map_err(|cause| unwritable(&self.folder, &cause))?;
         let submitted = self.submit(&RoundList((0..self.order.rounds).collect()), &[]);
         // sbatch can time out on a job that was taken all the same.
         if submitted.is_err() && self.queue().is_ok_and(|queue| queue.is_empty()) {

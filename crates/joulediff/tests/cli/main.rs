@@ -1,6 +1,7 @@
 //! The real binary on real programs. No assertion rests on how fast the machine is.
 
 mod billing;
+mod bisect;
 mod browser;
 mod compare;
 mod containers;
@@ -9,11 +10,14 @@ mod experiment_files;
 mod explain;
 mod export;
 mod fake_rapl;
+mod gate;
 mod guests;
 mod import;
 mod import_flaws;
 mod machine;
+mod merge;
 mod meters;
+mod packaging;
 mod page;
 mod powercap;
 mod projects;
@@ -24,7 +28,10 @@ mod remote;
 mod reports;
 mod results;
 mod resume;
+mod revisions;
 mod services;
+mod slurm;
+mod spending;
 mod studies;
 mod suite_reports;
 mod support;

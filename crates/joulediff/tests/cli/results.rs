@@ -7,7 +7,8 @@ use rand::{RngExt, SeedableRng};
 
 use crate::support::*;
 
-const FIXTURES: [&str; 3] = ["format-1.db", "format-2.db", "format-4.db"];
+const FIXTURES: [&str; 5] =
+    ["format-1.db", "format-2.db", "format-4.db", "format-5.db", "format-5-search.db"];
 /// It is of benchmarks, and so has no phases, baseline or footprint.
 const BENCHMARKS: &str = "format-3.db";
 
@@ -37,10 +38,11 @@ fn a_version_1_result_is_upgraded_when_it_is_resumed() {
     let downgrade = "DROP TABLE sources; DROP TABLE idle; DROP TABLE conditions; \
                      DROP TABLE samples; DROP TABLE samplings; DROP TABLE inspections; \
                      DROP TABLE places; DROP TABLE calls; DROP TABLE trace_lines; DROP TABLE traces; \
+                     DROP TABLE origins; DROP TABLE nodes; \
                      DELETE FROM meta WHERE key = 'command'; PRAGMA user_version = 1";
     rusqlite::Connection::open(sandbox.path("r.db")).unwrap().execute_batch(downgrade).unwrap();
     assert_eq!(sandbox.json(&format!("{command} --min-rounds 4 --max-rounds 4"))["variants"][0]["runs"], 4);
-    assert_eq!(sandbox.query::<i64>("r.db", "PRAGMA user_version"), [4]);
+    assert_eq!(sandbox.query::<i64>("r.db", "PRAGMA user_version"), [5]);
 }
 
 #[test]
@@ -78,7 +80,7 @@ fn paths(value: &serde_json::Value, path: &str, found: &mut std::collections::BT
 fn the_json_keeps_its_fields() {
     let mut found = Default::default();
     for fixture in FIXTURES {
-        let report = "report r.db --grid-intensity 1 --embodied 1 --price 1 --usage 1/s --html r.html";
+        let report = "report r.db --grid-intensity 1 --embodied 1 --price 1 --usage 1/s --html r.html --fail-above 1e6";
         paths(&Sandbox::with_fixture(fixture).json(report), "", &mut found);
     }
     insta::assert_snapshot!("json-fields", found.into_iter().collect::<String>());

@@ -170,6 +170,27 @@ impl Sandbox {
         sandbox
     }
 
+    /// The seconds that joulediff takes behind `wrapper`, and its megabytes at the peak.
+    #[allow(dead_code, reason = "for the benchmarks")]
+    pub fn timed(&self, wrapper: &str, arguments: &str) -> [f64; 2] {
+        self.sh(&format!(
+            "{wrapper} /usr/bin/time -f '%e %M' -o timed '{}' {arguments}",
+            self.program[0].display()
+        ));
+        let figures: Vec<f64> = self.read("timed").split_whitespace().map(|it| it.parse().unwrap()).collect();
+        [figures[0], figures[1] * 1024.0 / 1e6]
+    }
+
+    /// Makes the repository `name`, as `tests/programs/history.sh` does with these arguments.
+    pub fn history(&self, name: &str, arguments: &str) {
+        self.sh(&format!("'{}/tests/programs/history.sh' '{name}' {arguments}", env!("CARGO_MANIFEST_DIR")));
+    }
+
+    /// The id of a commit in the repository `repo`.
+    pub fn commit(&self, name: &str) -> String {
+        self.sh(&format!("git -C repo rev-parse {name}")).trim().to_owned()
+    }
+
     /// The document of importing into `r.db`, which it replaces.
     pub fn import(&self, arguments: &str) -> Value {
         self.json(&format!("import {arguments} --out r.db --overwrite"))

@@ -257,3 +257,27 @@ fn checkouts_are_compared_within_iterations_and_results_across_them() {
     assert_eq!(sandbox.json("report old.db --against new.db")["comparisons"], later["comparisons"]);
     assert_eq!(sandbox.read("builds"), "xxxxx", "the user's own builds were kept");
 }
+
+#[test]
+fn revisions_are_built_outside_the_checkout_and_gated() {
+    let sandbox = Sandbox::new();
+    sandbox.history("repo", "1");
+    checkout(&sandbox, "repo/p", 1_000);
+    sandbox.sh("cd repo; git add p; git commit -qm benchmark; sed -i 's/1000/1200/' p/benches/b.rs");
+    let bench = |revisions: &str| {
+        let flags = "--meter 'watts,every=10ms:echo 50' --idle 0 --no-nops --no-inspect --markdown -";
+        let mut command = sandbox
+            .command(&format!("bench repo/p --repo repo {revisions} -r 3 --fail-above 5 {BRIEFLY} {flags}"));
+        Ran::from(command.env("CARGO_TARGET_DIR", sandbox.path("target")).output().unwrap())
+    };
+    let ran = bench("--rev HEAD --rev .");
+    assert_eq!(ran.code, Some(1), "{}", ran.stderr);
+    assert_has(&ran.stdout, &["### The gate failed", "p/b/it \\@ uncommitted"]);
+    assert_eq!(bench("--rev . --rev HEAD").code, Some(0));
+    assert_has(&bench("--rev c1 --rev HEAD").stderr, &["repo/p is not part of the revision c1"]);
+
+    sandbox.sh("echo broken >> repo/p/benches/b.rs");
+    assert_eq!(bench("--rev HEAD --rev .").code, Some(3));
+    assert_eq!(sandbox.sh("git -C repo status --porcelain --ignored"), " M p/benches/b.rs\n");
+    assert!(sandbox.is_clean() && !sandbox.path("target").exists());
+}

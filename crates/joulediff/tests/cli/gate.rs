@@ -1,0 +1,154 @@
+//! `--fail-above`, and the GitHub Action and GitLab job around it.
+
+use std::process::Command;
+
+use crate::spending::*;
+use crate::support::*;
+
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+/// 3% more and 9% more in turn.
+const WAVERING: &str = "'sh spend $((103 + JOULEDIFF_ROUND % 2 * 6))'";
+
+#[test]
+fn the_interval_gives_the_exit_status_and_rounds_go_on_until_it_does() {
+    let sandbox = Sandbox::spending();
+    let gate = |flags: &str| {
+        let ran =
+            sandbox.run(&format!("compare 'sh spend 100' {WAVERING} {EXACTLY} --no-html --json {flags}"));
+        let document = ran.json();
+        (
+            ran.code.unwrap(),
+            document["gate"]["status"].as_str().unwrap().to_owned(),
+            number(&document["variants"][0]["runs"]),
+            document,
+        )
+    };
+    let (code, status, rounds, document) = gate("--fail-above 5 --max-rounds 9 --out r.db");
+    assert_eq!((code, &*status, rounds), (3, "undecided", 9.0));
+    assert_eq!(document["comparisons"][0]["verdict"], "more");
+    assert!(document["comparisons"][0]["functions"].is_null());
+    let (code, status, rounds, _) = gate("--fail-above 30%");
+    assert_eq!((code, &*status, rounds), (0, "pass", 5.0));
+
+    for (limit, code, sentence) in [
+        ("0", 1, "gate failed"),
+        ("-10", 1, "gate failed"),
+        ("6", 3, "gate is undecided"),
+        ("12", 0, "gate passed"),
+    ] {
+        let ran = sandbox.run(&format!("report r.db --fail-above {limit}"));
+        assert_eq!(ran.code, Some(code), "{limit}");
+        assert_has(&ran.stdout, &[sentence]);
+    }
+    assert!(sandbox.json("report r.db")["gate"].is_null());
+    assert_has(&sandbox.error("report r.db --fail-above five"), &["expected a percentage"]);
+    assert_has(&sandbox.error("compare true --fail-above 5"), &["nothing to compare"]);
+}
+
+#[test]
+fn a_variant_that_is_within_the_limit_does_not_hide_one_that_is_not() {
+    let sandbox = Sandbox::spending();
+    let names = "-n base -n fine -n '<b>@all|x'";
+    let ran = sandbox.run(&format!("compare {names} 'sh spend 100' 'sh spend 90' 'sh spend 110' {EXACTLY} --rounds 3 --explain-rounds 1 --fail-above 5 --markdown -"));
+    assert_eq!(ran.code, Some(1), "{}", ran.stderr);
+    let top = ran.stdout.split("\n\n**").next().unwrap();
+    insta::assert_snapshot!("summary", top);
+    assert_has(&ran.stdout, &["- where: not known: measure with --phases", "<details><summary>"]);
+}
+
+/// A clone of one commit, as a runner makes it, of a repository whose last commit doubles the work.
+fn runner() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.history("repo", "2 2:100");
+    sandbox.sh("git clone --quiet --depth 1 \"file://$PWD/repo\" clone; mkdir runner bin");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_joulediff"), sandbox.path("bin/joulediff")).unwrap();
+    sandbox
+}
+
+fn in_clone(sandbox: &Sandbox, script: &str, variables: &[(&str, &str)]) -> Ran {
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    let files = [
+        ("RUNNER_TEMP", "runner"),
+        ("GITHUB_OUTPUT", "outputs"),
+        ("GITHUB_STEP_SUMMARY", "summary"),
+        ("TMPDIR", "tmp"),
+    ];
+    let mut command = Command::new("bash");
+    command
+        .args(["-ec", script])
+        .current_dir(sandbox.path("clone"))
+        .env("PATH", path)
+        .env("GITHUB_ACTION_PATH", ROOT);
+    command
+        .envs(files.map(|(name, file)| (name, sandbox.path(file))))
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap()
+        .into()
+}
+
+#[test]
+fn the_action_fails_a_regression_and_names_its_phase_and_function_in_one_comment() {
+    needs!(can_sample(), "permission to sample");
+    let sandbox = runner();
+    let (base, step) = (sandbox.commit("c1"), |name| {
+        format!("\"$GITHUB_ACTION_PATH/integrations/github-action.sh\" {name}")
+    });
+    let mut inputs = vec![
+        ("INPUT_COMMAND", "./records 40"),
+        ("INPUT_BUILD", "make"),
+        ("INPUT_FAIL_ABOVE", "5"),
+        ("INPUT_BASE", &*base),
+        ("INPUT_HEAD", "HEAD"),
+        ("INPUT_UNDECIDED", "warn"),
+        ("GITHUB_REPOSITORY", "us/ours"),
+        ("PULL_REQUEST", "7"),
+    ];
+    let ran = in_clone(&sandbox, &step("gate"), &inputs);
+    assert_eq!(ran.code, Some(1), "{}{}", ran.stdout, ran.stderr);
+    assert_has(
+        &sandbox.read("summary"),
+        &["### The gate failed", "- where: ", "phase digest", "- why: digest\\_records"],
+    );
+    assert_has(&sandbox.read("outputs"), &["gate=fail\n"]);
+
+    sandbox.write("bin/gh", "#!/bin/sh\ncase $* in *--paginate*) cat ../id ;; *) echo \"$*\" >> ../calls; cat > ../body; echo 55 > ../id ;; esac");
+    sandbox.sh("chmod +x bin/gh");
+    (0..2).for_each(|_| assert_eq!(in_clone(&sandbox, &step("comment"), &inputs).code, Some(0)));
+    assert_has(
+        &sandbox.read("calls"),
+        &["POST repos/us/ours/issues/7/comments", "PATCH repos/us/ours/issues/comments/55"],
+    );
+    assert_eq!(sandbox.read("body"), format!("<!-- joulediff: energy -->\n{}", sandbox.read("summary")));
+
+    inputs.push(("INPUT_ARGUMENTS", "--rounds 1 # too few"));
+    let ran = in_clone(&sandbox, &step("gate"), &inputs);
+    assert!(ran.code == Some(0) && ran.stdout.contains("::warning"), "{}{}", ran.stdout, ran.stderr);
+    inputs.push(("INPUT_UNDECIDED", "fail"));
+    assert_eq!(in_clone(&sandbox, &step("gate"), &inputs).code, Some(3));
+    inputs.push(("INPUT_BASE", "0000000000"));
+    assert_has(&in_clone(&sandbox, &step("gate"), &inputs).stdout, &["::error", "no base revision"]);
+    assert!(sandbox.is_clean());
+}
+
+#[test]
+fn the_gitlab_job_runs_as_written() {
+    let sandbox = runner();
+    let file: serde_json::Value =
+        serde_norway::from_str(include_str!("../../../../integrations/gitlab.yml")).unwrap();
+    let lines = ["before_script", "script"].iter().flat_map(|key| file["energy"][key].as_array().unwrap());
+    let script = lines.map(|line| line.as_str().unwrap()).collect::<Vec<_>>().join("\n") + " --rounds 1";
+    let variables = [
+        ("COMMAND", "./records 1"),
+        ("BUILD", "make"),
+        ("CI_MERGE_REQUEST_DIFF_BASE_SHA", &*sandbox.commit("c2")),
+    ];
+    let ran = in_clone(&sandbox, &script, &variables);
+    assert_eq!(
+        ran.code.map(i64::from),
+        file["energy"]["allow_failure"]["exit_codes"].as_i64(),
+        "{}",
+        ran.stderr
+    );
+    assert_has(&sandbox.read("clone/energy/summary.md"), &["gate is undecided"]);
+}

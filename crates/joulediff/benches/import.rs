@@ -47,10 +47,10 @@ fn main() {
         of_pandas.clone_into(&mut version);
         tries[0].push([seconds.parse().unwrap(), 0.0]);
         sandbox.sh("rm -f *.db; sync");
-        tries[1].push(timed(&sandbox, "", "import small --out small.db"));
-        tries[2].push(timed(&sandbox, "taskset -c 0", "import small --out one.db"));
-        tries[3].push(timed(&sandbox, "", "report small.db --html page.html"));
-        tries[4].push(timed(&sandbox, "", "import large --out large.db"));
+        tries[1].push(sandbox.timed("", "import small --out small.db"));
+        tries[2].push(sandbox.timed("taskset -c 0", "import small --out one.db"));
+        tries[3].push(sandbox.timed("", "report small.db --html page.html"));
+        tries[4].push(sandbox.timed("", "import large --out large.db"));
     }
     let median = |tries: &[[f64; 2]], figure: usize| {
         Summary::of(&tries.iter().map(|it| it[figure]).collect::<Vec<_>>()).unwrap().median
@@ -73,17 +73,6 @@ fn main() {
     );
     let page = fs::metadata(sandbox.path("page.html")).unwrap().len() as f64 / 1e6;
     row("report --html", report, format!("a page of {page:.2} MB (target: under 3 s and 3 MB)"));
-}
-
-/// Seconds, and megabytes at the peak.
-fn timed(sandbox: &Sandbox, wrapper: &str, arguments: &str) -> [f64; 2] {
-    sandbox.sh(&format!(
-        "{wrapper} /usr/bin/time -f '%e %M' -o timed '{}' {arguments}",
-        env!("CARGO_BIN_EXE_joulediff")
-    ));
-    let figures: Vec<f64> =
-        sandbox.read("timed").split_whitespace().map(|figure| figure.parse().unwrap()).collect();
-    [figures[0], figures[1] * 1024.0 / 1e6]
 }
 
 /// Runs of four variants, as EnergiBridge writes them for a processor with 12 cores: 103 columns, 13 of them energy.

@@ -1,0 +1,98 @@
+//! What ten times the size costs: `cargo bench --bench scale`. The target is at most ten times the time and the memory.
+//! It needs GNU time. It takes about five minutes, and docs/overhead.md has the figures.
+
+#[allow(dead_code, unused_imports, unused_macros, reason = "shared with the tests")]
+#[path = "../tests/cli/support.rs"]
+mod support;
+
+use std::fmt::Write;
+use std::time::Instant;
+
+use joulediff_stats::Summary;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+
+use self::support::Sandbox;
+
+const TRIES: usize = 3;
+/// It does next to nothing, so that the time is ours, and prints markers, so that there are phases to work out.
+const WORK: &str = "'echo phase one; echo phase two {n}' --phases --no-repeat --meter estimate";
+
+fn main() {
+    let sandbox = Sandbox::new();
+    println!("Medians of {TRIES} tries, at the usual size and at ten times that");
+    let both = |label: &str, sizes: [usize; 2], arguments: &dyn Fn(usize) -> String| {
+        let [[time, memory], [more_time, more_memory]] = sizes.map(|size| median(&sandbox, &arguments(size)));
+        println!(
+            "  {label:<32}{:>5} {time:6.2} s {memory:4.0} MB {:>6} {more_time:6.2} s {more_memory:4.0} MB   {:.1} and {:.1} times",
+            sizes[0],
+            sizes[1],
+            more_time / time,
+            more_memory / memory
+        );
+    };
+    let measure = |variants, rounds: String, out: String| {
+        format!("compare {WORK} -P n 1 {variants} {rounds} --out {out} --overwrite")
+    };
+    both("rounds", [30, 300], &|rounds| measure(2, format!("--rounds {rounds}"), format!("r{rounds}.db")));
+    both("  with the rule for stopping", [30, 300], &|rounds| {
+        measure(2, format!("--precision 0.0001 --max-rounds {rounds}"), "open.db".into())
+    });
+    both("  their report", [30, 300], &|rounds| format!("report r{rounds}.db --html page.html"));
+    both("variants", [2, 20], &|variants| measure(variants, "--rounds 30".into(), format!("v{variants}.db")));
+    both("  their report", [2, 20], &|variants| format!("report v{variants}.db --html page.html"));
+
+    [6, 60].into_iter().for_each(|minutes| write_runs(&sandbox, minutes));
+    both("minutes in a run, replayed", [6, 60], &|minutes| {
+        format!("import m{minutes} --out m{minutes}.db --overwrite")
+    });
+    both("  their report", [6, 60], &|minutes| format!("report m{minutes}.db --html page.html"));
+
+    for round in 1..=1000 {
+        let rounds = format!("--rounds 1000 --seed 1 --only-rounds {round} --no-html");
+        assert_eq!(sandbox.run(&measure(2, rounds, format!("parts1000/{round}.db"))).code, Some(0));
+    }
+    sandbox.sh("mkdir parts100; cp parts1000/?.db parts1000/??.db parts1000/100.db parts100");
+    both("files merged", [100, 1000], &|files| format!("merge parts{files} --out merged.db --overwrite"));
+    assert_eq!(sandbox.json("report merged.db")["variants"][0]["runs"], 1000);
+}
+
+/// GNU time counts in hundredths of a second, which is too coarse for the smallest.
+fn median(sandbox: &Sandbox, arguments: &str) -> [f64; 2] {
+    let attempt = |_| {
+        let began = Instant::now();
+        let [_, memory] = sandbox.timed("", arguments);
+        [began.elapsed().as_secs_f64(), memory]
+    };
+    let tries: Vec<[f64; 2]> = (0..TRIES).map(attempt).collect();
+    [0, 1].map(|figure| Summary::of(&tries.iter().map(|it| it[figure]).collect::<Vec<_>>()).unwrap().median)
+}
+
+/// Ten runs of each of two variants as EnergiBridge writes them, with a reading every 100 ms and a line of log each second.
+fn write_runs(sandbox: &Sandbox, minutes: i64) {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    for run in 0..20 {
+        let (mut readings, mut log, mut joules) =
+            ("Delta,Time,CPU_ENERGY (J)\n".to_owned(), String::new(), 0.0);
+        for row in 0..minutes * 600 {
+            let time = 1_710_000_000_000 + run * 4_000_000 + row * 100;
+            joules += rng.random_range(3.0..4.0) + (run % 2) as f64;
+            writeln!(readings, "100,{time},{joules}").unwrap();
+            let stamp = humantime::format_rfc3339_millis(
+                std::time::UNIX_EPOCH + std::time::Duration::from_millis(time as u64),
+            );
+            if row % (minutes * 30) == 0 {
+                writeln!(
+                    log,
+                    "{stamp} ====== part {} ======",
+                    char::from(b'A' + (row / (minutes * 30)) as u8)
+                )
+                .unwrap();
+            } else if row % 10 == 0 {
+                writeln!(log, "{stamp} {} requests done", rng.random_range(0..1_000_000)).unwrap();
+            }
+        }
+        sandbox.write(&format!("m{minutes}/energy/variant-{}/run-{run}.tsv", run % 2), readings);
+        sandbox.write(&format!("m{minutes}/logs/variant-{}/run-{run}.txt", run % 2), log);
+    }
+}

@@ -47,7 +47,7 @@ impl Version {
     /// From Cargo's id of a package, in its old form or its new.
     pub(super) fn in_id(id: &str) -> Option<Self> {
         static NUMBERS: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"[ #@](\d+)\.(\d+)\.(\d+)").expect("the pattern is valid"));
+            LazyLock::new(|| crate::patterns::compile(r"[ #@](\d+)\.(\d+)\.(\d+)"));
         let [major, minor, patch] = NUMBERS.captures(id)?.extract().1.map(|number: &str| number.parse().ok());
         Some(Self([major?, minor?, patch?]))
     }

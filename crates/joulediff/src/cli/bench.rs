@@ -8,20 +8,21 @@ use miette::{IntoDiagnostic, miette};
 use serde_json::json;
 
 use super::conduct::{Conducted, Setting, conduct};
+use super::judging::Judging;
 use super::options::{Measuring, first_given};
 use super::progress::Display;
 use super::reporting::{Age, Reporting};
 use super::{Ending, output};
-use crate::analysis::benchmarks::{self, check_comparable};
+use crate::analysis::benchmarks::check_comparable;
 use crate::analysis::pairs::counts;
 use crate::analysis::{AnalysisError, Question};
 use crate::bench::{self, BenchError, Choice, Features, Source, Suite, Wanted};
-use crate::experiment::values::{Limit, Pattern, Percent};
+use crate::experiment::values::{Limit, Pattern};
 use crate::experiment::{CpuList, Plan, Preset, Revision};
 use crate::interrupt::{Interrupt, Interrupted};
 use crate::place::ending_of;
 use crate::report;
-use crate::store::{Purpose, SamplingProtocol, Store, StoreError, Units, Warning};
+use crate::store::{Purpose, SamplingProtocol, Store, Units, Warning};
 use crate::workshop::Workshop;
 
 const CHOOSING: &str = "Choosing benchmarks";
@@ -137,17 +138,6 @@ pub(super) struct Bench {
     pub(super) reporting: Reporting,
 }
 
-/// What to ask of a result of benchmarks.
-#[derive(Args)]
-pub(super) struct Judging {
-    /// Compare each benchmark's energy, and the stability of all, with this earlier result of bench
-    #[arg(long, value_name = "RESULT", help_heading = "Benchmarks")]
-    against: Option<PathBuf>,
-    /// Call a benchmark stable if its relative confidence interval widths are within this percentage [default: 1]
-    #[arg(long, value_name = "PERCENT", help_heading = "Benchmarks")]
-    threshold: Option<Percent>,
-}
-
 fn is_unfit(flag: &Arg) -> bool {
     NOT_FOR_BENCHMARKS.contains(&flag.get_id().as_str())
         || flag.get_help_heading() == Some(super::footprint::HEADING)
@@ -162,44 +152,6 @@ fn for_benchmarks(flag: Arg) -> Arg {
         "fail_above" => flag.help("Exit with 1 if a benchmark uses over PERCENT more than in the first project or revision, or in --against, and with 3 if that stays open. --markdown becomes a summary for a pull request"),
         "interval" => flag.help("The time between readings [default: 25ms]"),
         _ => flag,
-    }
-}
-
-impl Judging {
-    fn earlier(&self) -> Result<Option<Store>, StoreError> {
-        self.against.as_deref().map(Store::open).transpose()
-    }
-
-    /// A result of benchmarks, or any other.
-    pub(super) fn report_any(
-        &self,
-        store: &Store,
-        question: Question,
-        reporting: &Reporting,
-        age: Age,
-    ) -> miette::Result<Ending> {
-        match store.header()?.design.suite {
-            None if self.against.is_none() && self.threshold.is_none() => {
-                reporting.report(store, question, age)
-            }
-            Some(_) if reporting.asks_for_footprint() => {
-                Err(miette!(help = "leave out the flags for carbon and cost", "benchmarks have no footprint"))
-            }
-            _ => self.report(store, question, reporting, age),
-        }
-    }
-
-    fn report(
-        &self,
-        store: &Store,
-        question: Question,
-        reporting: &Reporting,
-        age: Age,
-    ) -> miette::Result<Ending> {
-        let question = Question { fail_above: reporting.fail_above, ..question };
-        let analysis =
-            benchmarks::analyse(store, &question, self.threshold.map(|it| it.0), self.earlier()?.as_ref())?;
-        reporting.deliver(analysis, store.path(), age)
     }
 }
 

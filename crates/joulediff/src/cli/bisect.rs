@@ -182,14 +182,15 @@ impl Laboratory for Workbench<'_> {
         let doubtful = if step.candidate.is_none() && !search.steps.is_empty() { 0 } else { 2 };
         let subject = step.candidate.clone().unwrap_or(step.bad.clone());
         let step = match self.measure(plan, doubtful, search)? {
-            Ok(()) => Ok(history::classed(step, &self.store)?),
+            Ok(()) => match history::classed(step, &self.store)? {
+                // With --keep-going, failures do not stop a step.
+                it if it.energies_j.is_empty() && it.candidate.is_some() => {
+                    Err(Skipped::new(&subject, "gave no figure", ""))
+                }
+                it => Ok(it),
+            },
             Err(skipped) => Err(skipped),
         };
-        // With --keep-going, failures do not stop a step.
-        let step = step.and_then(|step| match step.energies_j.is_empty() && step.candidate.is_some() {
-            true => Err(Skipped::new(&subject, "gave no figure", "")),
-            false => Ok(step),
-        });
         output::say(&match &step {
             Ok(it) => format!(
                 "{} is {}, after {}.",

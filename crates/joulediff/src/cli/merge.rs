@@ -6,7 +6,7 @@ use clap::Args;
 use miette::{IntoDiagnostic, miette};
 use walkdir::WalkDir;
 
-use super::bench::Judging;
+use super::judging::Judging;
 use super::options::claim_new;
 use super::progress::Display;
 use super::reporting::{Age, Reporting};

@@ -11,6 +11,7 @@ mod export;
 mod footprint;
 mod import;
 mod init;
+mod judging;
 mod manual;
 mod measure;
 mod merge;

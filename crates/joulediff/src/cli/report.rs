@@ -6,7 +6,7 @@ use clap::Args;
 use miette::miette;
 
 use super::Ending;
-use super::bench::Judging;
+use super::judging::Judging;
 use super::options::Phases;
 use super::reporting::{Age, Reporting};
 use crate::analysis::Question;

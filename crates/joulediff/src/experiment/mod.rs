@@ -11,14 +11,15 @@ pub(crate) mod forecast;
 pub(crate) mod parameters;
 mod preset;
 mod program;
+mod protocol;
 mod revisions;
 mod rounds;
 pub(crate) mod schedule;
 mod settings;
 mod tuning;
 pub(crate) mod values;
+mod variant;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -29,11 +30,12 @@ pub(crate) use self::cpus::CpuList;
 pub(crate) use self::far::{Accelerator, Far, Guest, Ssh};
 pub(crate) use self::preset::Preset;
 pub(crate) use self::program::{CommandLine, ComposeService, Container, ImageSource, Program, Ready, Site};
+pub(crate) use self::protocol::{Effort, Explain, Goal, Protocol, Prove, Tracing};
 pub(crate) use self::revisions::{Revision, UNCOMMITTED};
 pub(crate) use self::rounds::RoundList;
 pub(crate) use self::settings::{EngineKind, Settings};
 pub(crate) use self::tuning::Tuning;
-use self::values::Pattern;
+pub(crate) use self::variant::{Combine, Figure, Helper, Hooks, Role, Variant};
 use crate::secrets::Secrets;
 use crate::store::{Phasing, Stream, Sweep, Units};
 
@@ -69,265 +71,6 @@ pub(crate) struct Plan {
     /// Unlike the rest, these may change on `--resume`: no interval's validity depends on them.
     #[serde(skip)]
     pub(crate) effort: Effort,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Variant {
-    pub(crate) name: String,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) parameters: BTreeMap<String, String>,
-    /// With one, the work and the hooks run in its worktree.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) revision: Option<Revision>,
-    /// What is billed.
-    pub(crate) work: Program,
-    /// If there is one, `work` is a service, and the window is this program's run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) load: Option<Program>,
-    /// Services that are started first, in this order, and not billed.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) helpers: Vec<Helper>,
-    /// How much work one run does.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) amount: Option<Figure>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) score: Option<Figure>,
-    #[serde(flatten)]
-    pub(crate) hooks: Hooks,
-    /// The same variant at the size for traced runs, if there is one.
-    #[serde(skip)]
-    pub(crate) smaller: Option<Box<Variant>>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Helper {
-    pub(crate) name: String,
-    pub(crate) program: Program,
-}
-
-/// A program's part in a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role<'a> {
-    Helper(&'a str),
-    Measured,
-    Load,
-}
-
-impl std::fmt::Display for Role<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Helper(name) => write!(f, "helper {name}"),
-            Self::Measured => f.write_str("measured"),
-            Self::Load => f.write_str("load"),
-        }
-    }
-}
-
-/// A number about a run.
-#[derive(Clone, Debug, Serialize)]
-#[serde(untagged)]
-pub(crate) enum Figure {
-    Stated(f64),
-    /// The first group of each match in the output of the load, or of the command if there is none.
-    Printed {
-        pattern: Pattern,
-        combine: Combine,
-    },
-}
-
-impl Figure {
-    pub(crate) fn is_printed(&self) -> bool {
-        matches!(self, Self::Printed { .. })
-    }
-}
-
-/// What to make of several matches.
-#[derive(Clone, Copy, Debug, Default, Serialize, serde::Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Combine {
-    #[default]
-    Last,
-    Sum,
-    Mean,
-}
-
-/// Commands outside the measured window. They run on the host.
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Hooks {
-    /// Once for each revision, before all else.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) build: Option<Program>,
-    /// Once, before the first round.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) setup: Option<Program>,
-    /// Before each run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) prepare: Option<Program>,
-    /// In each run, once the services are ready.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) populate: Option<Program>,
-    /// After each run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) conclude: Option<Program>,
-    /// Once, however the experiment ends.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) cleanup: Option<Program>,
-}
-
-impl Hooks {
-    /// Those that there are, with their names.
-    pub(crate) fn all(&self) -> impl Iterator<Item = (&'static str, &Program)> {
-        let Self { build, setup, prepare, populate, conclude, cleanup } = self;
-        let all = [
-            ("build", build),
-            ("setup", setup),
-            ("prepare", prepare),
-            ("populate", populate),
-            ("conclude", conclude),
-            ("cleanup", cleanup),
-        ];
-        all.into_iter().filter_map(|(name, program)| Some((name, program.as_ref()?)))
-    }
-}
-
-/// How each round is run.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Protocol {
-    /// Exactly this many; otherwise the experiment stops when the answer is known.
-    pub(crate) rounds: Option<u32>,
-    pub(crate) together: bool,
-    pub(crate) warmup: u32,
-    #[serde(serialize_with = "values::seconds")]
-    pub(crate) cpu_warmup: Duration,
-    #[serde(serialize_with = "values::seconds")]
-    pub(crate) pause: Duration,
-    /// See [`Plan::interval`].
-    #[serde(skip)]
-    pub(crate) interval: Option<Duration>,
-    /// How long to wait for processes that outlive their command.
-    #[serde(serialize_with = "values::seconds")]
-    pub(crate) linger: Duration,
-    /// Whether a run too short for its meter may be repeated within one window.
-    pub(crate) repeat: bool,
-    pub(crate) ignore_failure: bool,
-    pub(crate) measure_startup: bool,
-    pub(crate) measure_shutdown: bool,
-    /// Changes smaller than this share do not matter.
-    pub(crate) margin: f64,
-    /// Whether the verdict is on the energy above idle.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) above_idle: bool,
-    /// The main channel's idle watts, in place of measuring them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) idle_power: Option<f64>,
-    #[serde(skip_serializing_if = "Tuning::is_none")]
-    pub(crate) tuning: Tuning,
-}
-
-impl Default for Protocol {
-    fn default() -> Self {
-        Self {
-            rounds: None,
-            together: false,
-            warmup: 0,
-            cpu_warmup: Duration::ZERO,
-            pause: Duration::ZERO,
-            interval: None,
-            linger: Duration::from_secs(5),
-            repeat: true,
-            ignore_failure: false,
-            measure_startup: false,
-            measure_shutdown: false,
-            margin: 0.01,
-            above_idle: false,
-            idle_power: None,
-            tuning: Tuning::default(),
-        }
-    }
-}
-
-/// How far to go.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Effort {
-    pub(crate) min_rounds: Option<u32>,
-    pub(crate) max_rounds: Option<u32>,
-    pub(crate) budget: Option<Duration>,
-    /// The wanted half-width of the interval, as a share.
-    pub(crate) precision: Option<f64>,
-    pub(crate) goal: Goal,
-    /// Set if only these of the rounds are made here.
-    pub(crate) part: Option<RoundList>,
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) keep_going: bool,
-    pub(crate) explain: Option<Explain>,
-    pub(crate) prove: Option<Prove>,
-    pub(crate) trace: Option<Tracing>,
-    /// How long another machine may be silent before it counts as cut off.
-    pub(crate) link_timeout: Option<Duration>,
-    /// How long to measure idle power for, before and after; otherwise what the meter needs.
-    pub(crate) idle: Option<Duration>,
-    /// The user's guess at one run's length, for planning.
-    pub(crate) run_time: Option<Duration>,
-}
-
-/// What an open number of rounds has to settle.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) enum Goal {
-    #[default]
-    Verdict,
-    /// Whether any variant is above this limit. If one is, the difference is explained unasked.
-    Gate(f64),
-    /// Whether the second variant is above the margin, with this chance of error.
-    Regression(f64),
-    /// Which of the first two variants the third goes with, with this chance of error.
-    End(f64),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Explain {
-    /// Exactly this many; otherwise a few, and more while the leading function may be noise.
-    pub(crate) rounds: Option<u32>,
-    pub(crate) rate: u32,
-}
-
-impl Default for Explain {
-    fn default() -> Self {
-        Self { rounds: None, rate: joulediff_profile::Options::default().rate }
-    }
-}
-
-impl Explain {
-    /// The fewest and the most rounds to sample.
-    pub(crate) fn round_limits(self) -> (u32, u32) {
-        self.rounds.map_or((5, 15), |rounds| (rounds, rounds))
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Prove {
-    pub(crate) rounds: u32,
-    /// The user's replacement, in place of ours.
-    pub(crate) library: Option<String>,
-}
-
-impl Default for Prove {
-    fn default() -> Self {
-        Self { rounds: 6, library: None }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Tracing {
-    /// In bytes, for each recording.
-    pub(crate) limit: u64,
-    /// A folder to keep the recordings in.
-    pub(crate) keep: Option<String>,
-}
-
-impl Default for Tracing {
-    fn default() -> Self {
-        Self { limit: 1 << 30, keep: None }
-    }
 }
 
 impl Plan {
@@ -430,27 +173,5 @@ impl Plan {
             .flat_map(|variant| &variant.parameters)
             .for_each(|(name, value)| secrets.learn_variable(name, value));
         secrets
-    }
-}
-
-impl Variant {
-    /// What a traced run runs.
-    pub(crate) fn traced(&self) -> &Self {
-        self.smaller.as_deref().unwrap_or(self)
-    }
-
-    /// The programs of a run, in the order that they start.
-    pub(crate) fn members(&self) -> impl Iterator<Item = (Role<'_>, &Program)> {
-        let helpers = self.helpers.iter().map(|helper| (Role::Helper(&helper.name), &helper.program));
-        helpers.chain([(Role::Measured, &self.work)]).chain(self.load.iter().map(|load| (Role::Load, load)))
-    }
-
-    /// Those, and the hooks and readiness checks.
-    fn programs(&self) -> impl Iterator<Item = &Program> {
-        let checks = self.members().filter_map(|(_, program)| program.ready.as_ref()?.command.as_deref());
-        self.members()
-            .map(|(_, program)| program)
-            .chain(checks)
-            .chain(self.hooks.all().map(|(_, program)| program))
     }
 }

@@ -91,6 +91,9 @@ pub(crate) struct BenchmarkSample {
 pub(crate) struct Inspection {
     /// For one call.
     pub(crate) instructions: Option<f64>,
+    /// The same, of the functions that have the most.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) functions: BTreeMap<String, f64>,
     /// Those that it has any of.
     pub(crate) features: Option<BTreeMap<String, u32>>,
     pub(crate) causes: Vec<Cause>,

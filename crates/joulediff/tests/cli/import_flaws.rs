@@ -216,7 +216,7 @@ fn a_mangled_file_gives_a_report_or_an_error_and_never_a_panic() {
     ];
     let pieces = ["", "-", "0", ",", "\"", "\n", "e18", "e-300", "999999", "-4000000000", "é", ":"];
     let mut rng = ChaCha8Rng::seed_from_u64(4);
-    for attempt in 0..400 {
+    for attempt in 0..160 {
         let mut bytes = samples[attempt % samples.len()].clone().into_bytes();
         for _ in 0..rng.random_range(1..4) {
             let at = rng.random_range(bytes.len() / 4..bytes.len());

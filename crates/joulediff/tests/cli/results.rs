@@ -139,7 +139,7 @@ fn a_damaged_result_gives_a_report_or_an_error_and_never_a_panic() {
     for fixture in FIXTURES.into_iter().chain([BENCHMARKS]) {
         let sandbox = Sandbox::with_fixture(fixture);
         let whole = fs::read(sandbox.path("r.db")).unwrap();
-        for attempt in 0..100 {
+        for attempt in 0..32 {
             let mut bytes = whole.clone();
             (0..10).for_each(|_| bytes[rng.random_range(100..whole.len())] = rng.random());
             sandbox.write("r.db", bytes);

@@ -164,7 +164,7 @@ fn a_full_disk_gives_a_clear_error_and_a_result_that_opens() {
     needs!(can_mount, "a mount namespace");
     let joulediff = env!("CARGO_BIN_EXE_joulediff");
     let script = format!(
-        "mount -t tmpfs -o size=200k none disk; {joulediff} {FILLING} 2> error; echo $? > status; {joulediff} report disk/r.db --json"
+        "mount -t tmpfs -o size=260k none disk; {joulediff} {FILLING} 2> error; echo $? > status; {joulediff} report disk/r.db --json"
     );
     sandbox.write("script", &script);
     let report: serde_json::Value =
@@ -178,7 +178,7 @@ fn a_full_disk_gives_a_clear_error_and_a_result_that_opens() {
 fn a_file_size_limit_is_an_error_and_not_a_crash() {
     let sandbox = Sandbox::new();
     let output = sandbox
-        .sh(&format!("ulimit -f 300; {} {FILLING} 2>&1; echo status $?", env!("CARGO_BIN_EXE_joulediff")));
+        .sh(&format!("ulimit -f 500; {} {FILLING} 2>&1; echo status $?", env!("CARGO_BIN_EXE_joulediff")));
     assert_has(&output, &["file size limits", "status 2"]);
     assert!(number(&sandbox.json("report disk/r.db")["variants"][0]["runs"]) > 0.0);
 }

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// Runs take turns at the counter, and so cannot be `--together`.
-pub const EXACTLY: &str = "--meter 'joules,every=5ms,timeout=60s:. ./meter' --no-repeat --idle 0";
+pub const EXACTLY: &str = "--meter 'joules,every=15ms,timeout=60s:. ./meter' --no-repeat --idle 0";
 /// For a repository that [`Sandbox::history`] made as `repo`. A commit costs 100 mJ, and its rise.
 pub const OF_HISTORY: &str = "--repo repo --build '! grep error version.h && cp version.h built' \
                               '! grep abort built && sh {checkout}/../spend $((100 + $(sed -n s/.*RISE//p built)))'";

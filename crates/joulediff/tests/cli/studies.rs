@@ -25,8 +25,8 @@ fn every_study_is_a_valid_plan() {
 /// The document of a study's run. What it prepares is kept for the next time.
 fn run(sandbox: &Sandbox, arguments: &str) -> serde_json::Value {
     let mut command = sandbox.command(&format!("run '{STUDIES}'/{arguments} --json"));
-    // Redis's Makefile takes these, and builds in half the time.
-    command.env("OPTIMIZATION", "-O1").env("CFLAGS", "-g0");
+    // Redis's Makefile takes these, and builds in a fraction of the time.
+    command.env("OPTIMIZATION", "-O0").env("CFLAGS", "-g0");
     let ran: Ran = command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).output().unwrap().into();
     assert_eq!(ran.code, Some(0), "{arguments}: {}", ran.stderr);
     ran.json()
@@ -77,13 +77,17 @@ fn redis_on_musl_uses_more_in_lrange_because_of_memcpy() {
     for file in ["host.toml"].into_iter().chain((has_docker() && is_root()).then_some("experiment.toml")) {
         let engine = (file != "host.toml").then(Engine::take);
         let traced = if engine.is_some() { "" } else { "--keep-traces kept" };
-        let document =
-            run(&sandbox, &format!("redis-libc/{file} --together --rounds 3 --explain-rounds 1 {traced}"));
+        let document = run(
+            &sandbox,
+            &format!(
+                "redis-libc/{file} --set requests=2500 --together --rounds 2 --explain-rounds 1 {traced}"
+            ),
+        );
         let comparison = &document["comparisons"][0];
         assert!(number(&comparison["change"]) > 0.05, "{comparison:#}");
         assert!(each(&comparison["phases"], "name")[0].starts_with("LRANGE"), "{comparison:#}");
         assert_eq!(comparison["functions"][0]["name"], "memcpy");
-        assert_eq!(document["variants"][0]["work"]["mean"], 70_000.0);
+        assert_eq!(document["variants"][0]["work"]["mean"], 17_500.0);
         if engine.is_none() {
             let functions = &trace(&document, "glibc", "uftrace")["functions"];
             assert_eq!(

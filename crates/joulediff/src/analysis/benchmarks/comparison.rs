@@ -1,11 +1,11 @@
 //! A benchmark against the same one in another project or an earlier result. The evidence is the iterations' medians,
 //! never the samples within them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use joulediff_stats::{self as stats, Effort, Method, Summary};
 
-use super::model::{Against, Benchmark, Comparison, StabilityChange, Tests};
+use super::model::{Against, Benchmark, Comparison, FunctionChange, StabilityChange, Tests};
 use super::reading::{Measured, Results};
 use super::stability::Axes;
 use crate::analysis::AnalysisError;
@@ -17,23 +17,29 @@ use crate::words::{brief, listed};
 /// Vargha and Delaney's (2000) least distances from 0.5 for each word.
 const MAGNITUDES: [(f64, &str); 4] =
     [(0.21, "large"), (0.14, "medium"), (0.06, "small"), (0.0, "negligible")];
+/// A function is named if its instructions change by this share of the baseline's.
+const MATERIAL: f64 = 0.005;
 
 struct Side<'a> {
     name: String,
     measured: &'a Measured,
-    instructions: Option<f64>,
+    code: Option<&'a Inspection>,
 }
 
 fn compare(standard: Standard, baseline: Side, variant: Side) -> Comparison {
     let [before, after] = [&baseline, &variant].map(|side| side.measured.trials.medians());
+    let (outcome, code) = (
+        standard.judge(&baseline.measured.by_round(), &variant.measured.by_round()),
+        baseline.code.zip(variant.code),
+    );
+    let direction = outcome.change.unwrap_or_default().signum();
     Comparison {
         paired: standard.pairing != Pairing::None,
-        outcome: standard.judge(&baseline.measured.by_round(), &variant.measured.by_round()),
-        instructions_change: baseline
-            .instructions
-            .zip(variant.instructions)
-            .map(|it| it.1 / it.0 - 1.0)
+        outcome,
+        instructions_change: code
+            .and_then(|it| Some(it.1.instructions? / it.0.instructions? - 1.0))
             .filter(|it| it.is_finite()),
+        functions: code.and_then(|it| functions(it.0, it.1, direction)).unwrap_or_default(),
         tests: Tests {
             welch_p: stats::welch_p(before, after),
             mann_whitney_p: stats::mann_whitney_p(before, after),
@@ -43,6 +49,21 @@ fn compare(standard: Standard, baseline: Side, variant: Side) -> Comparison {
         baseline: baseline.name,
         variant: variant.name,
     }
+}
+
+/// `None` unless both have their functions.
+fn functions(before: &Inspection, after: &Inspection, direction: f64) -> Option<Vec<FunctionChange>> {
+    let least = MATERIAL * before.instructions?;
+    before.functions.first_key_value().and(after.functions.first_key_value())?;
+    let change = |name: &String| {
+        let [before, after] = [before, after].map(|it| it.functions.get(name).copied().unwrap_or_default());
+        FunctionChange { name: name.clone(), delta_instructions: after - before }
+    };
+    let names: BTreeSet<&String> = before.functions.keys().chain(after.functions.keys()).collect();
+    let mut changes: Vec<_> =
+        names.into_iter().map(change).filter(|it| it.delta_instructions.abs() > least).collect();
+    changes.sort_by(|a, b| (direction * b.delta_instructions).total_cmp(&(direction * a.delta_instructions)));
+    Some(changes)
 }
 
 impl Results<'_> {
@@ -57,11 +78,11 @@ impl Results<'_> {
         let pairs: Vec<[usize; 2]> = benchmarks.iter().enumerate().filter_map(twin).collect();
         let (standard, mut comparisons) =
             (self.standard(Pairing::Rounds(Method::Student), pairs.len()), Vec::new());
-        let side = |index: usize| (benchmarks[index].name.clone(), benchmarks[index].instructions());
+        let side = |index: usize| (benchmarks[index].name.clone(), benchmarks[index].code.as_ref());
         for [first, second] in pairs {
             if let (Some(before), Some(after)) = (self.measured(first)?, self.measured(second)?) {
                 let [baseline, variant] = [(side(first), &before), (side(second), &after)]
-                    .map(|((name, instructions), measured)| Side { name, measured, instructions });
+                    .map(|((name, code), measured)| Side { name, measured, code });
                 comparisons.push(compare(standard, baseline, variant));
             }
         }
@@ -109,15 +130,10 @@ impl Results<'_> {
             let (Some(before), Some(after)) = (earlier.measured(old)?, self.measured(index)?) else {
                 continue;
             };
-            let instructions = inspections.get(&old).and_then(|it: &Inspection| it.instructions);
             comparisons.push(compare(
                 standard,
-                Side { name: result.clone(), measured: &before, instructions },
-                Side {
-                    name: benchmark.name.clone(),
-                    measured: &after,
-                    instructions: benchmark.instructions(),
-                },
+                Side { name: result.clone(), measured: &before, code: inspections.get(&old) },
+                Side { name: benchmark.name.clone(), measured: &after, code: benchmark.code.as_ref() },
             ));
             other_method.extend((before.method != after.method).then(|| format!("`{}`", benchmark.name)));
             // NOP loops are the subject only where there is nothing else.

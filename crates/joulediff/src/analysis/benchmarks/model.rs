@@ -220,7 +220,17 @@ pub(crate) struct Comparison {
     #[serde(flatten)]
     pub(crate) outcome: Outcome,
     pub(crate) instructions_change: Option<f64>,
+    /// Those whose instructions changed, largest contribution to the change in energy first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) functions: Vec<FunctionChange>,
     pub(crate) tests: Tests,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct FunctionChange {
+    pub(crate) name: String,
+    /// For one call.
+    pub(crate) delta_instructions: f64,
 }
 
 /// On the iterations' medians.

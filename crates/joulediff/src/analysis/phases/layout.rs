@@ -7,6 +7,7 @@ use joulediff_stats::Summary;
 use regex::Regex;
 
 use super::markers::{Mark, mask};
+use crate::experiment::parameters::unique;
 use crate::store::{LogLine, Marker};
 
 /// Lines this close together, or within this share of a run, are one burst, and a phase this short is none.
@@ -22,7 +23,7 @@ static CLOSING: LazyLock<Regex> =
     LazyLock::new(|| words(r"done|finished|completed?|ended|passed|ok|took|elapsed|per second"));
 
 fn words(alternatives: &str) -> Regex {
-    Regex::new(&format!(r"(?i)\b(?:{alternatives})(?:\b|$)")).expect("the pattern is valid")
+    crate::patterns::compile(&format!(r"(?i)\b(?:{alternatives})(?:\b|$)"))
 }
 
 /// Where each run is cut.
@@ -96,7 +97,9 @@ impl Layout {
         let cuts: Vec<Vec<i64>> =
             (0..windows.len()).map(|run| edges.iter().map(|edge| edge[run]).collect()).collect();
         let has_length = edges.windows(2).filter(|phase| median_gap(phase[0], phase[1]) >= gap).count();
-        (has_length > 1).then(|| Self { names: unique(names), cuts, marker: Some(marker) })
+        let mut taken = Default::default();
+        let names = names.iter().map(|name| unique(name, &mut taken)).collect();
+        (has_length > 1).then_some(Self { names, cuts, marker: Some(marker) })
     }
 }
 
@@ -176,14 +179,4 @@ fn names(bursts: &[&[Mark]], marker: Marker, by_pattern: bool) -> Vec<String> {
             }
         })
         .collect()
-}
-
-fn unique(names: Vec<String>) -> Vec<String> {
-    let mut counts: HashMap<String, usize> = HashMap::new();
-    let numbered =
-        |name: String| match *counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
-            1 => name,
-            count => format!("{name} #{count}"),
-        };
-    names.into_iter().map(numbered).collect()
 }

@@ -17,8 +17,7 @@ pub(super) const MOST_REPEATS: usize = 30;
 /// Words that start with a digit, hexadecimal ids, and the names in dates. The 100 of `RANGE_100` is part of a name.
 static VARYING: LazyLock<Regex> = LazyLock::new(|| {
     let dates = "Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec";
-    Regex::new(&format!(r"(?-u)\b(?:\d[\w.,:]*|[0-9a-f]{{8,}}\b|(?:{dates})\b)"))
-        .expect("the pattern is valid")
+    crate::patterns::compile(&format!(r"(?-u)\b(?:\d[\w.,:]*|[0-9a-f]{{8,}}\b|(?:{dates})\b)"))
 });
 
 /// `text` without what may change from run to run.

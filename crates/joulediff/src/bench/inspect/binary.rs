@@ -11,8 +11,9 @@ use regex::Regex;
 
 /// Criterion marks them never to be inlined. The pattern is for both of Rust's ways to name a generic method.
 static TIMING_LOOP: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^<?\w*criterion\w*::(\w+::)*(Async)?Bencher(<.*>|>)?::iter(_batched|_batched_ref|_custom)?(::<.*>)?(\.[\w.]+)?$")
-        .expect("the pattern is valid")
+    crate::patterns::compile(
+        r"^<?\w*criterion\w*::(\w+::)*(Async)?Bencher(<.*>|>)?::iter(_batched|_batched_ref|_custom)?(::<.*>)?(\.[\w.]+)?$",
+    )
 });
 
 /// A place in the source. An address has one for each function that was inlined there.

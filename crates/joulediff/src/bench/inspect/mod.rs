@@ -42,6 +42,7 @@ const FEWEST_COMPARED: usize = 2;
 const MOST_COMPARED: usize = 6;
 /// A share of the instructions that matters.
 const MATERIAL: f64 = 0.01;
+const MOST_FUNCTIONS: usize = 100;
 
 pub(crate) fn has_valgrind() -> bool {
     crate::files::on_path("valgrind").is_some()
@@ -133,6 +134,7 @@ impl Suite {
         let causes = [(UNSEEDED_RANDOM, random), (THREADS, threads)];
         Ok(Ok(Inspection {
             instructions: Some(main.sample.instructions as f64 / main.calls),
+            functions: busiest(main),
             features,
             causes: causes
                 .into_iter()
@@ -253,6 +255,17 @@ fn read(
         earlier_draws: earlier.map(|part| reader.draws(&part, false)).unwrap_or_default(),
         starts_threads: own.iter().any(starts_threads),
     })
+}
+
+/// The functions with the most instructions, and those for one call.
+fn busiest(Seen { sample, calls, .. }: &Seen) -> BTreeMap<String, f64> {
+    let mut functions: Vec<_> = sample.functions.iter().collect();
+    functions.sort_by(|a, b| b.1.cmp(a.1).then(a.0.cmp(b.0)));
+    functions
+        .into_iter()
+        .take(MOST_FUNCTIONS)
+        .map(|(name, &count)| (name.clone(), count as f64 / calls))
+        .collect()
 }
 
 /// The fewest and the most instructions of these processes, if they differ.

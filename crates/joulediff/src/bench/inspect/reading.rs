@@ -37,6 +37,8 @@ pub(super) struct Sample {
     pub(super) instructions: u64,
     pub(super) in_other_threads: u64,
     pub(super) frames: HashSet<Frame>,
+    /// The instructions of each function. One that the set-up calls too cannot be told apart, and is left out.
+    pub(super) functions: HashMap<String, u64>,
 }
 
 /// A call that gives each process values of its own.
@@ -64,6 +66,7 @@ impl<'b> Reader<'b> {
             .ok_or("callgrind did not see its timing loop")?;
         let Function { own, calls, .. } = &part.functions[root];
         let (mut harness, mut frames, mut called) = (0, HashSet::new(), [Vec::new(), Vec::new()]);
+        let mut in_routine = Vec::new();
         let costs = own.iter().map(|&(address, count)| (address, count, None));
         for (address, count, callee) in
             costs.chain(calls.iter().map(|it| (it.address, it.instructions, Some(it.callee))))
@@ -76,6 +79,7 @@ impl<'b> Reader<'b> {
             };
             called[usize::from(is_routine)].extend(callee);
             if is_routine {
+                in_routine.extend(callee.is_none().then_some((root, (address, count))));
                 // What lies between the loop and the routine's closure is the loop's.
                 let is_users = |it: &Frame| {
                     it.file != stack[stack.len() - 1].file && path_in_library(&it.file).is_none()
@@ -89,13 +93,28 @@ impl<'b> Reader<'b> {
         let [by_harness, by_routine] = called.map(|starts| part.reached_from(starts));
         let counts = |index: usize| index != root && (by_routine[index] || !by_harness[index]);
         frames.extend(self.frames_of(part, counts, |_| true));
+        let others = part.functions.iter().enumerate().filter(|it| it.0 != root && !by_harness[it.0]);
+        in_routine.extend(others.flat_map(|(index, it)| it.own.iter().map(move |&cost| (index, cost))));
+        let mut functions = HashMap::new();
+        for (index, (address, count)) in in_routine {
+            *functions.entry(self.owner(&part.functions[index], address)).or_default() += count;
+        }
         let in_loop = own.iter().map(|it| it.1).chain(calls.iter().map(|it| it.instructions)).sum();
         let all = part.instructions();
         Ok(Sample {
             instructions: all.saturating_sub(harness),
             in_other_threads: all.saturating_sub(in_loop),
             frames,
+            functions,
         })
+    }
+
+    /// Inlining differs from build to build, so an inlined function keeps its name, unless it is the standard library's.
+    fn owner(&mut self, function: &Function, address: u64) -> String {
+        let stack = (function.object == self.object).then(|| self.binary.frames(address));
+        let own = stack.iter().flat_map(|it| it.iter()).find(|it| path_in_library(&it.file).is_none());
+        let name = own.map(|it| it.function.clone()).filter(|it| !it.is_empty());
+        name.unwrap_or_else(|| format!("{:#}", rustc_demangle::demangle(&function.name)))
     }
 
     /// An instruction without a line was merged from several, which happens in the routine far more than around it.

@@ -12,9 +12,8 @@ pub(crate) const ESTIMATED_PREFIX: &str = "ESTIMATED_";
 /// And it adds this column if the work was done more than once within a run.
 pub(crate) const REPEATS_COLUMN: &str = "WINDOW_REPEATS";
 
-static NAME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("^(.+)_(ENERGY|POWER)(?:_(J|JOULES|W|WATTS|MW|MWATTS))?$").expect("the pattern is valid")
-});
+static NAME: LazyLock<Regex> =
+    LazyLock::new(|| crate::patterns::compile("^(.+)_(ENERGY|POWER)(?:_(J|JOULES|W|WATTS|MW|MWATTS))?$"));
 
 pub(super) struct Column {
     pub(super) index: usize,

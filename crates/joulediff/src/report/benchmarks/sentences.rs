@@ -4,9 +4,9 @@ use crate::analysis::benchmarks::model::{
     Against, Benchmark, Comparison, Forest, Plan, Stability, SuiteAnalysis,
 };
 use crate::analysis::model::Verdict;
-use crate::report::{Finding, plain, sentences};
+use crate::report::{Finding, plain, sentences, shortened};
 use crate::store::{Cause, SampleMethod, THREADS, UNSEEDED_RANDOM};
-use crate::words::{count, listed, p_value, percent, rounded, signed_percent};
+use crate::words::{amount, count, listed, p_value, percent, rounded, signed_percent};
 
 /// Of benchmarks that are named one by one.
 const MOST_NAMED: usize = 4;
@@ -32,7 +32,7 @@ pub(in crate::report) fn findings(analysis: &SuiteAnalysis) -> Vec<Finding> {
         sentence: plain(&sentence),
         reasons: reasons.into_iter().map(|it| (it.0, plain(&it.1))).collect(),
     };
-    [changes("the first project", &twins), against, Some(stability(analysis))]
+    [changes("the first project or revision", &twins), against, Some(stability(analysis))]
         .into_iter()
         .flatten()
         .map(tidy)
@@ -179,16 +179,17 @@ fn changes(baseline: &str, comparisons: &[&Comparison]) -> Option<Finding> {
         .map(|it| format!("{} {}", it.0, it.1))
         .collect();
     let lines = |verdict| {
-        let mut all: Vec<_> = with(verdict)
-            .filter_map(|it| Some((&it.variant, it.outcome.change?, it.outcome.interval?)))
-            .collect();
+        let mut all: Vec<_> =
+            with(verdict).filter_map(|it| Some((*it, it.outcome.change?, it.outcome.interval?))).collect();
         all.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
-        let line = |(name, change, [low, high]): (_, _, [f64; 2])| {
+        let line = |(it, change, [low, high]): (&Comparison, _, [f64; 2])| {
             format!(
-                "`{name}` {} (95%: {} to {})",
+                "`{}` {} (95%: {} to {}){}",
+                it.variant,
                 signed_percent(change),
                 signed_percent(low),
-                signed_percent(high)
+                signed_percent(high),
+                leading_function(it).map(|words| format!("; {words}")).unwrap_or_default()
             )
         };
         all.into_iter().map(line).collect()
@@ -200,6 +201,15 @@ fn changes(baseline: &str, comparisons: &[&Comparison]) -> Option<Finding> {
             .chain(up_to_most("less", lines(Verdict::Less)))
             .collect(),
     })
+}
+
+/// The function whose instructions moved most in the way that energy did.
+fn leading_function(comparison: &Comparison) -> Option<String> {
+    let (first, change) = comparison.functions.first().zip(comparison.outcome.change)?;
+    let (amount, word) =
+        (amount(first.delta_instructions.abs()), if change > 0.0 { "more" } else { "fewer" });
+    (first.delta_instructions * change > 0.0)
+        .then(|| format!("`{}` runs {amount} {word} instructions a call", shortened(&first.name, 120)))
 }
 
 fn stability_change(

@@ -49,6 +49,10 @@ fn instructions_and_features_are_the_routines_alone() {
     assert_within(count("aab x y z"), count("a+b (x) [y] $z|\\d"), 0.005);
     assert!(count("energy/tiny batches") < 10.0, "neither Criterion nor the plugin counts");
 
+    let functions = |id| &benchmark(&document, id)["functions"];
+    assert_within(number(&functions("a+b (x) [y] $z|\\d")["sample::work"]), count("aab x y z"), 0.005);
+    assert!(functions("aab x y z")["sample::work"].is_null(), "its set-up calls it too");
+
     let features = &benchmark(&document, "products")["features"];
     for (name, want) in
         [("loop_for", json!(2)), ("nested_loop", json!(1)), ("index", json!(1)), ("loop_while", Value::Null)]
@@ -280,4 +284,26 @@ fn revisions_are_built_outside_the_checkout_and_gated() {
     assert_eq!(bench("--rev HEAD --rev .").code, Some(3));
     assert_eq!(sandbox.sh("git -C repo status --porcelain --ignored"), " M p/benches/b.rs\n");
     assert!(sandbox.is_clean() && !sandbox.path("target").exists());
+}
+
+#[test]
+fn a_failed_gate_names_the_function_whose_instructions_rose() {
+    let sandbox = Sandbox::with_suite("gated");
+    let target = |steps| {
+        format!(
+            "fn kept() -> u64 {{ sample::work(2_000) }}
+             #[inline(always)] fn grown() {{ for step in 0..{steps} {{ std::hint::black_box(step); }} }}
+             c.bench_function(\"it\", |b| b.iter(|| (kept(), grown())));"
+        )
+    };
+    let flags = "--bench own --no-nops -r 5";
+    sandbox.add_target(".", "own", &target(1_000));
+    sandbox.bench(&format!("{flags} -o old.db"));
+    sandbox.add_target(".", "own", &target(1_000_000));
+    sandbox.bench(&format!("{flags} -o new.db"));
+    let ran = sandbox.run("report new.db --against old.db --fail-above 5 --markdown -");
+    assert_eq!(ran.code, Some(1), "{}", ran.stdout);
+    assert_has(&ran.stdout, &["own::all::grown", "more instructions a call"]);
+    let back = sandbox.json("report old.db --against new.db");
+    assert_eq!(each(&back["comparisons"][0]["functions"], "name"), ["own::all::grown"]);
 }

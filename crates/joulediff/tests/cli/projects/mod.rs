@@ -11,7 +11,7 @@ use crate::support::*;
 
 const HERE: &str = env!("CARGO_MANIFEST_DIR");
 pub const TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/projects");
-pub const PROFILE: &str = "[profile.bench.package.\"*\"]\nopt-level = 0\n";
+pub const PROFILE: &str = "[profile.bench]\nopt-level = 1\nlto = \"off\"\npackage.\"*\".opt-level = 0\n";
 pub const BRIEFLY: &str = "--samples 10 --sample-time 5ms --warm-up-time 20ms --no-html";
 
 impl Sandbox {

@@ -1,5 +1,5 @@
 //! How often the gate and `bisect` are right, on a real program with a planted regression: `cargo bench --bench regressions`.
-//! It needs git, make and permission to sample. It takes about ten minutes, and docs/regressions.md has the figures.
+//! It needs git, make and permission to sample. It takes about eight minutes, and docs/regressions.md has the figures.
 
 #[allow(dead_code, unused_imports, unused_macros, reason = "shared with the tests")]
 #[path = "../tests/cli/support.rs"]

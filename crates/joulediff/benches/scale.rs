@@ -1,5 +1,6 @@
-//! What ten times the size costs: `cargo bench --bench scale`. The target is at most ten times the time and the memory.
-//! It needs GNU time. It takes about five minutes, and docs/overhead.md has the figures.
+//! What ten times the size costs: `TMPDIR=/dev/shm cargo bench --bench scale`. The target is at most ten times the time and
+//! the memory. On a disk, the wait for each run to be saved varies too much to tell. It needs GNU time, and docs/overhead.md
+//! has the figures.
 
 #[allow(dead_code, unused_imports, unused_macros, reason = "shared with the tests")]
 #[path = "../tests/cli/support.rs"]
@@ -14,7 +15,7 @@ use rand::{RngExt, SeedableRng};
 
 use self::support::Sandbox;
 
-const TRIES: usize = 3;
+const TRIES: usize = 5;
 /// It does next to nothing, so that the time is ours, and prints markers, so that there are phases to work out.
 const WORK: &str = "'echo phase one; echo phase two {n}' --phases --no-repeat --meter estimate";
 
@@ -22,7 +23,7 @@ fn main() {
     let sandbox = Sandbox::new();
     println!("Medians of {TRIES} tries, at the usual size and at ten times that");
     let both = |label: &str, sizes: [usize; 2], arguments: &dyn Fn(usize) -> String| {
-        let [[time, memory], [more_time, more_memory]] = sizes.map(|size| median(&sandbox, &arguments(size)));
+        let [[time, memory], [more_time, more_memory]] = medians(&sandbox, sizes.map(arguments));
         println!(
             "  {label:<32}{:>5} {time:6.2} s {memory:4.0} MB {:>6} {more_time:6.2} s {more_memory:4.0} MB   {:.1} and {:.1} times",
             sizes[0],
@@ -46,6 +47,7 @@ fn main() {
     both("minutes in a run, replayed", [6, 60], &|minutes| {
         format!("import m{minutes} --out m{minutes}.db --overwrite")
     });
+    assert_eq!(sandbox.json("report m60.db")["variants"][0]["phases"].as_array().unwrap().len(), 20);
     both("  their report", [6, 60], &|minutes| format!("report m{minutes}.db --html page.html"));
 
     for round in 1..=1000 {
@@ -57,15 +59,19 @@ fn main() {
     assert_eq!(sandbox.json("report merged.db")["variants"][0]["runs"], 1000);
 }
 
-/// GNU time counts in hundredths of a second, which is too coarse for the smallest.
-fn median(sandbox: &Sandbox, arguments: &str) -> [f64; 2] {
-    let attempt = |_| {
+/// The time and memory of each. They take turns, so that both meet the same machine.
+fn medians(sandbox: &Sandbox, both: [String; 2]) -> [[f64; 2]; 2] {
+    // GNU time counts in hundredths of a second, which is too coarse for the smallest.
+    let attempt = |arguments: &String| {
         let began = Instant::now();
         let [_, memory] = sandbox.timed("", arguments);
         [began.elapsed().as_secs_f64(), memory]
     };
-    let tries: Vec<[f64; 2]> = (0..TRIES).map(attempt).collect();
-    [0, 1].map(|figure| Summary::of(&tries.iter().map(|it| it[figure]).collect::<Vec<_>>()).unwrap().median)
+    let tries: Vec<_> = (0..TRIES).map(|_| both.each_ref().map(attempt)).collect();
+    let median = |size: usize, figure: usize| {
+        Summary::of(&tries.iter().map(|it| it[size][figure]).collect::<Vec<_>>()).unwrap().median
+    };
+    [0, 1].map(|size| [0, 1].map(|figure| median(size, figure)))
 }
 
 /// Ten runs of each of two variants as EnergiBridge writes them, with a reading every 100 ms and a line of log each second.

@@ -1,11 +1,14 @@
 //! The gate: whether any variant uses more than a limit allows. It goes by the verdicts' own intervals, and so shares
 //! their one error rate.
 
+use std::collections::{BTreeSet, HashMap};
+
 use joulediff_stats::{self as stats, Interval};
 use serde::Serialize;
 
 use super::AnalysisError;
 use super::model::Outcome;
+use crate::store::{self, Header, Purpose, RunSummary};
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Gate {
@@ -26,16 +29,28 @@ pub(crate) enum Status {
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Check {
-    /// `None` for a benchmark that gave no figures.
+    /// `None` for a benchmark or a commit that gave no figures.
     pub(crate) baseline: Option<String>,
     pub(crate) variant: String,
     pub(crate) change: Option<f64>,
     pub(crate) interval: Option<[f64; 2]>,
+    /// Whether the variant or its baseline failed, in any run or to build.
+    pub(crate) has_failures: bool,
     pub(crate) status: Status,
 }
 
+/// The variants with a run that failed and was not made good later, and the commits of a sweep that were skipped.
+pub(super) fn failed(header: &Header, runs: &[RunSummary]) -> BTreeSet<String> {
+    let verdicts = runs.iter().filter(|run| run.slot.purpose == Purpose::Verdict);
+    let last: HashMap<_, _> = verdicts.map(|run| ((run.slot.variant, run.slot.round), run.status)).collect();
+    let failures =
+        last.into_iter().filter(|it| matches!(it.1, store::Status::Failed | store::Status::TimedOut));
+    let skipped = header.design.sweep.iter().flat_map(|it| &it.skipped).map(|it| it.commit.short());
+    failures.filter_map(|((variant, _), _)| header.variants.get(variant).cloned()).chain(skipped).collect()
+}
+
 impl Gate {
-    /// Of `(baseline, variant, outcome)`. What `failed` to give a figure cannot be said to pass.
+    /// Of `(baseline, variant, outcome)`. What `failed` cannot be said to pass: the runs that are left may be the easy ones.
     pub(super) fn of<'a>(
         limit: f64,
         compared: impl Iterator<Item = (&'a String, &'a String, Outcome)>,
@@ -46,6 +61,7 @@ impl Gate {
             variant: variant.clone(),
             change,
             interval,
+            has_failures: baseline.is_none(),
             status: match stats::Gate::of(interval.map(|[low, high]| Interval { low, high }), limit) {
                 stats::Gate::Pass => Status::Pass,
                 stats::Gate::Undecided => Status::Undecided,
@@ -56,8 +72,12 @@ impl Gate {
             .map(|(baseline, variant, it)| check(Some(baseline), variant, it.change, it.interval))
             .collect();
         for name in failed {
-            if checks.iter().all(|it| it.variant != *name) {
+            let is_of = |it: &Check| it.variant == *name || it.baseline.as_ref() == Some(name);
+            if !checks.iter().any(is_of) {
                 checks.push(check(None, name, None, None));
+            }
+            for it in checks.iter_mut().filter(|it| is_of(it)) {
+                (it.has_failures, it.status) = (true, it.status.max(Status::Undecided));
             }
         }
         let change = |it: &Check| it.change.unwrap_or(f64::INFINITY);

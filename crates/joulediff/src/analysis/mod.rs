@@ -189,8 +189,9 @@ impl<'a> Inquiry<'a> {
             ));
         }
         let comparisons = self.comparisons(&subjects, &mut warnings)?;
+        let failed = gate::failed(header, runs);
         let compared = comparisons.iter().map(|it| (&it.baseline, &it.variant, it.outcome));
-        let gate = question.fail_above.map(|limit| Gate::of(limit, compared, [])).transpose()?;
+        let gate = question.fail_above.map(|limit| Gate::of(limit, compared, &failed)).transpose()?;
         let summary = |(index, subject): (usize, &Subject)| {
             let images: Vec<ImageRecord> =
                 images.iter().filter(|image| image.variant == index).cloned().collect();

@@ -5,11 +5,14 @@ use std::collections::HashSet;
 use clap::{Args, ValueEnum};
 use miette::miette;
 
+use super::conduct::Stopped;
 use super::options::Measuring;
 use super::reporting::Reporting;
-use super::{Ending, measure};
+use super::{Ending, habits, measure};
 use crate::experiment::parameters::{self, Values, fill, mentions, qualified, unique};
-use crate::experiment::{Container, Far, Hooks, ImageSource, Plan, PlanError, Program, Site, Ssh, Variant};
+use crate::experiment::{
+    Container, Far, Hooks, ImageSource, Plan, PlanError, Program, Revision, Site, Ssh, Variant,
+};
 use crate::secrets::Secrets;
 
 #[derive(Args)]
@@ -24,7 +27,7 @@ pub(super) struct Compare {
     #[arg(required_unless_present = "image", value_name = "COMMAND")]
     pub(super) commands: Vec<String>,
 
-    /// Name the commands, in order
+    /// Name the commands, in order; or the revisions, if there is one command
     #[arg(short = 'n', long, visible_alias = "name", value_name = "NAME", help_heading = "Variants")]
     command_name: Vec<String>,
     /// Run the commands in a container of this image; give it once for each image. `host` means no container
@@ -93,7 +96,16 @@ enum Output {
 
 impl Compare {
     pub(super) fn run(&self) -> miette::Result<Ending> {
-        measure::run(self.plan()?, &self.measuring, &self.reporting)
+        let typed = [&self.commands, &self.setup, &self.prepare, &self.conclude, &self.cleanup];
+        let tip = habits::for_commands(&typed.into_iter().flatten().collect::<Vec<_>>());
+        measure::run(self.plan()?, &self.measuring, &self.reporting).map_err(|mut error| {
+            error
+                .downcast_mut()
+                .zip(tip)
+                .into_iter()
+                .for_each(|(stopped, tip)| Stopped::suggest(stopped, tip));
+            error
+        })
     }
 
     pub(super) fn plan(&self) -> miette::Result<Plan> {
@@ -113,6 +125,10 @@ impl Compare {
             Some(shell) => shell_words::split(shell).map_err(|_| PlanError::OpenQuote(shell.to_owned()))?,
         };
 
+        let revisions = &self.measuring.revisions.rev;
+        let names_revisions =
+            combinations.len() * tasks.len() == 1 && revisions.len() > 1 && !self.command_name.is_empty();
+
         let mut variants: Vec<Variant> = Vec::new();
         let (secrets, mut taken) = (Secrets::from_environment(), HashSet::new());
         for values in &combinations {
@@ -128,7 +144,7 @@ impl Compare {
                     ..Program::in_shell(&fill(text, values))
                 };
                 let hook = |flag, given| Ok::<_, miette::Report>(place.pick(flag, given)?.map(program));
-                let name = match self.name_template(place)? {
+                let name = match if names_revisions { None } else { self.name_template(place)? } {
                     Some(name) => qualified(name, values),
                     None => unique(
                         &secrets.hide(&qualified(&self.default_name(machine, image, command), values)),
@@ -158,6 +174,11 @@ impl Compare {
         }
         let mut plan = Plan { name: "compare".to_owned(), variants, ..Plan::default() };
         self.measuring.apply_to(&mut plan);
+        if names_revisions {
+            let mut named = Revision::all_named(&std::mem::take(&mut plan.revisions));
+            named.iter_mut().zip(&self.command_name).for_each(|(it, name)| it.label.clone_from(name));
+            plan = plan.at(&named)?;
+        }
         Ok(plan)
     }
 

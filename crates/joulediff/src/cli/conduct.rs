@@ -53,6 +53,13 @@ pub(super) struct Stopped {
     pub(super) variant: Option<usize>,
 }
 
+impl Stopped {
+    /// Puts a likely cause before the general help.
+    pub(super) fn suggest(&mut self, tip: &str) {
+        self.help = format!("{tip}. Otherwise {}", self.help);
+    }
+}
+
 /// Tunes the machine, makes the plan's runs, and puts the machine back.
 pub(super) fn conduct(
     plan: Plan,
@@ -106,6 +113,7 @@ pub(super) fn conduct(
         State { engine: engine.as_ref().map(|it| it.program.to_owned()), ..state },
     );
     let outcome = begin(&store, &written, &rig, machine, search)?.and_then(|seed| {
+        builds.and_then(|it| it.leak(&written)).iter().try_for_each(|it| store.warn(it))?;
         let mut display = Display::new();
         run::run(rig, &store, seed, &mut |progress| display.show(progress))
     });
@@ -142,7 +150,18 @@ pub(super) fn give_up(store: &Store) {
 fn without_secrets(plan: &Plan, error: &RunError) -> miette::Report {
     let help = error.help().map(|help| help.to_string()).unwrap_or_default();
     let variant = if let RunError::Failed { variant, .. } = error { *variant } else { None };
-    Stopped { message: plan.secrets().hide(&error.to_string()), help, variant }.into()
+    let mut stopped = Stopped { message: plan.secrets().hide(&error.to_string()), help, variant };
+    let setups = || plan.variants.iter().map(|it| &it.hooks.setup);
+    if variant.is_some() && !plan.has_revisions() && setups().zip(setups().skip(1)).any(|(a, b)| a != b) {
+        stopped.suggest("all set-ups run before the first round; if one undoes another, use --prepare");
+    } else if plan.has_revisions()
+        && ["not found", "No such file"].iter().any(|it| stopped.message.contains(it))
+    {
+        stopped.suggest(
+            "a revision has only its tracked files and what --build makes; reach others as {checkout}/FILE",
+        );
+    }
+    stopped.into()
 }
 
 /// Describes the experiment to an empty store, or checks that a used one holds the same. Gives the seed.

@@ -82,15 +82,7 @@ impl Import {
             ));
         }
         let interrupt = Interrupt::install().into_diagnostic()?;
-        let path = match &self.out {
-            Some(path) => path.clone(),
-            None => {
-                let claimed = super::options::claim_new("import")?;
-                let path = claimed.path().to_owned();
-                claimed.discard_if_unused();
-                path
-            }
-        };
+        let path = self.out.clone().map_or_else(|| super::options::new_path("import"), Ok)?;
         let request = Request {
             paths: self.paths.clone(),
             spelling: Spelling { decimal: self.decimal, dates: self.dates, scale: self.scale },
@@ -113,8 +105,9 @@ impl Import {
             interrupt.check()
         });
         drop(display);
-        // Only a folder that is empty goes.
-        let _ = path.parent().filter(|_| self.out.is_none()).map(std::fs::remove_dir);
+        if self.out.is_none() {
+            super::options::tidy_around(&path);
+        }
         let store = match outcome {
             Err(ImportError::Interrupted(Interrupted(signal))) => {
                 output::say("Stopped. Nothing was imported.");

@@ -21,9 +21,10 @@ pub(super) fn completions(shell: Shell) -> miette::Result<Ending> {
 pub(super) fn man(folder: Option<&Path>) -> miette::Result<Ending> {
     let mut command = Cli::command().disable_help_subcommand(true);
     command.build();
-    let Some(folder) = folder else {
+    let named = folder.and_then(|it| command.find_subcommand(it));
+    let Some(folder) = folder.filter(|_| named.is_none()) else {
         let mut page = Vec::new();
-        manual_of(&command).render(&mut page).into_diagnostic()?;
+        manual_of(named.unwrap_or(&command)).render(&mut page).into_diagnostic()?;
         return output::print(&String::from_utf8_lossy(&page)).map(|()| Ending::Done);
     };
     let (mut to_do, mut pages) = (vec![&command], 0);

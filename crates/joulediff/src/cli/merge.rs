@@ -7,7 +7,7 @@ use miette::{IntoDiagnostic, miette};
 use walkdir::WalkDir;
 
 use super::judging::Judging;
-use super::options::claim_new;
+use super::options::{new_path, tidy_around};
 use super::progress::Display;
 use super::reporting::{Age, Reporting};
 use super::{Ending, output};
@@ -87,25 +87,28 @@ impl Destination {
         interrupt: &Interrupt,
     ) -> miette::Result<Ending> {
         self.check()?;
+        let is_unnamed = self.out.is_none() && own.is_none();
         let (out, overwrite) = match (self.out.clone(), own) {
             (Some(named), _) => (named, self.overwrite),
             (None, Some(own)) => (own, true),
-            (None, None) => {
-                (claim_new("merged").inspect(|it| it.discard_if_unused())?.path().to_owned(), false)
-            }
+            (None, None) => (new_path("merged")?, false),
         };
         let mut display = Display::new();
         let show = &mut |done: usize, all: usize| {
             display.draw(format!("merging {}", count(paths.len(), "result")), done as u64, all as u64, false)
         };
         let (store, LeftOut { empty, broken_off, repeated, other_proofs }) =
-            merge(paths, &out, overwrite, interrupt, show)?;
+            merge(paths, &out, overwrite, interrupt, show).inspect_err(|_| {
+                if is_unnamed {
+                    tidy_around(&out)
+                }
+            })?;
         drop(display);
         interrupt.release().into_diagnostic()?;
         for (number, noun, why) in [
             (empty, "file", "stopped before the experiment began"),
             (broken_off, "round", "broken off"),
-            (repeated, "round", "made again after it was whole"),
+            (repeated, "round", "made a second time"),
             (other_proofs, "set", "of proofs or traces, which another result has too"),
         ] {
             if number > 0 {

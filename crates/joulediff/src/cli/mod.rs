@@ -9,6 +9,7 @@ mod demo;
 mod doctor;
 mod export;
 mod footprint;
+mod habits;
 mod import;
 mod init;
 mod judging;
@@ -32,10 +33,8 @@ mod trace;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::options::Measuring;
-use self::reporting::Reporting;
 use crate::analysis::gate;
 use crate::bench::nop;
 use crate::experiment::file;
@@ -65,7 +64,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Sort text under two locales, and explain why one uses more energy
-    Demo(Box<Demo>),
+    Demo(Box<demo::Demo>),
     /// Compare the energy of shell commands; the first is the baseline
     Compare(Box<compare::Compare>),
     /// Run an experiment file: services, containers, matrices and phases
@@ -109,17 +108,9 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Print the manual page, or write one for every command into a folder
     Man {
-        /// Such as ~/.local/share/man/man1
+        /// Such as ~/.local/share/man/man1; or a command, to print its page
         folder: Option<PathBuf>,
     },
-}
-
-#[derive(Args)]
-struct Demo {
-    #[command(flatten)]
-    measuring: Measuring,
-    #[command(flatten)]
-    reporting: Reporting,
 }
 
 /// How a command ended, if not in an error.
@@ -151,7 +142,9 @@ pub(crate) fn main() -> ExitCode {
         _ => {}
     }
     let mut definition = Cli::command();
-    let given = definition.get_matches_mut();
+    let given = definition
+        .try_get_matches_from_mut(std::env::args_os())
+        .unwrap_or_else(|it| habits::with_tip(it).exit());
     let command = Cli::from_arg_matches(&given).unwrap_or_else(|error| error.exit()).command;
     let (definition, given) = subcommand(&definition, &given);
     let (as_json, ending) = match command {
@@ -162,7 +155,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Merge(merge) => (merge.destination.reporting.json, merge.run()),
         Command::Completions { shell } => (false, manual::completions(shell)),
         Command::Man { folder } => (false, manual::man(folder.as_deref())),
-        Command::Demo(demo) => (demo.reporting.json, demo::run(&demo.measuring, &demo.reporting)),
+        Command::Demo(demo) => (demo.reporting.json, demo.run()),
         Command::Compare(compare) => (compare.reporting.json, compare.run()),
         Command::Run(run) => (run.reporting.json, run.run()),
         Command::Init { path } => (false, init::run(&path)),

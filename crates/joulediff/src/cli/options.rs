@@ -1,5 +1,6 @@
 //! The flags that commands share.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -12,6 +13,7 @@ use super::meters::Sources;
 use super::revisions::Revisions;
 use crate::experiment::values::{Parts, Pattern};
 use crate::experiment::{CpuList, Plan, PlanError, RoundList, Settings};
+use crate::files;
 use crate::git::Repository;
 use crate::interrupt::Interrupt;
 use crate::machine::Invoker;
@@ -21,6 +23,7 @@ use crate::slurm::{Campaign, Order};
 use crate::store::{Header, IfExists, Marker, Phasing, Store, StoreError, first_difference};
 use crate::workshop::Workshop;
 
+const IGNORING: &str = ".gitignore";
 const RESULTS_DIRECTORY: &str = "joulediff-results";
 
 #[derive(Args)]
@@ -98,7 +101,7 @@ pub(super) fn first_given<'a>(
 }
 
 /// A result named for the time, here if possible and else among the temporary files.
-pub(super) fn claim_new(name: &str) -> Result<Store, StoreError> {
+fn claim_new(name: &str) -> Result<Store, StoreError> {
     let time = humantime::format_rfc3339_seconds(SystemTime::now())
         .to_string()
         .replace(['-', ':', 'Z'], "")
@@ -115,7 +118,24 @@ pub(super) fn claim_new(name: &str) -> Result<Store, StoreError> {
     };
     let fallback =
         std::env::temp_dir().join(format!("{RESULTS_DIRECTORY}-{}", rustix::process::getuid().as_raw()));
-    claim_in(RESULTS_DIRECTORY.into()).or_else(|first| claim_in(fallback).map_err(|_| first))
+    let (here, is_new) = (Path::new(RESULTS_DIRECTORY), !Path::new(RESULTS_DIRECTORY).exists());
+    // So that `git status` stays as it was.
+    let hide =
+        |_: &Store| _ = is_new.then(|| files::replace(&here.join(IGNORING), |out| out.write_all(b"*\n")));
+    claim_in(here.into()).inspect(hide).or_else(|first| claim_in(fallback).map_err(|_| first))
+}
+
+/// The same, as a name that is free.
+pub(super) fn new_path(name: &str) -> Result<PathBuf, StoreError> {
+    Ok(claim_new(name).inspect(Store::discard_if_unused)?.path().to_owned())
+}
+
+/// Removes the folder of such a path, if no result came of it and it holds no other.
+pub(super) fn tidy_around(path: &Path) {
+    let Some(folder) = path.parent() else { return };
+    if fs::read_dir(folder).is_ok_and(|entries| entries.flatten().all(|it| it.file_name() == IGNORING)) {
+        let _ = (fs::remove_file(folder.join(IGNORING)), fs::remove_dir(folder));
+    }
 }
 
 pub(super) fn random() -> miette::Result<u64> {
@@ -208,7 +228,7 @@ impl Measuring {
         if let Some(wanted) = self.cpus.clone().filter(|cpus| !cpus.is_within(&allowed)) {
             return Err(PlanError::Cpus { wanted, allowed }.into());
         }
-        let is_taken = |path: &&PathBuf| std::fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() > 0);
+        let is_taken = |path: &&PathBuf| fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() > 0);
         match self.out.as_ref().filter(is_taken) {
             Some(path) if self.if_exists() == IfExists::Refuse && !self.dry_run => {
                 Err(StoreError::Exists(path.clone()).into())

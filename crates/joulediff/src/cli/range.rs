@@ -14,7 +14,7 @@ use crate::experiment::{Plan, PlanError};
 /// The flags of `compare` that would make several variants of one commit.
 const FOR_SEVERAL: [&str; 5] =
     ["rev", "command_name", "parameter_list", "parameter_scan", "parameter_step_size"];
-/// Those that an experiment file has keys for.
+/// The command, and the flags that an experiment file has keys for.
 const FOR_A_COMMAND: [&str; 12] = [
     "commands", "image", "ssh", "volume", "setup", "prepare", "conclude", "cleanup", "shell", "no_shell",
     "input", "output",
@@ -64,6 +64,9 @@ impl Workload {
             return Err(miette!(help = "its variants are the commits", "--{flag} does not apply to {name}"));
         }
         let compare = &mut self.compare;
+        if matches!(&compare.commands[..], [it] if it.ends_with(".toml") && Path::new(it).is_file()) {
+            self.experiment = compare.commands.pop().map(PathBuf::from);
+        }
         if compare.commands.len() > 1 && arguments().iter().any(|it| it == "--") {
             compare.commands = vec![shell_words::join(&compare.commands)];
         }
@@ -71,7 +74,7 @@ impl Workload {
         let usual = Some(Path::new("experiment.toml")).filter(|it| !has_command && it.exists());
         let plan = match self.experiment.as_deref().or(usual) {
             Some(file) => {
-                let is_for_a_command = |flag: &Arg| FOR_A_COMMAND.contains(&flag.get_id().as_str());
+                let is_for_a_command = |flag: &Arg| FOR_A_COMMAND[1..].contains(&flag.get_id().as_str());
                 if let Some(flag) = first_given(command, given, is_for_a_command) {
                     return Err(miette!(
                         help = "give a command, or put it into the file",
@@ -90,7 +93,7 @@ impl Workload {
             None if has_command => Plan { name: name.to_owned(), ..compare.plan()? },
             None => {
                 let help = format!(
-                    "add one, as in `joulediff {name} v1.0 main --build make './app input'`, or --experiment FILE"
+                    "give each end by itself and then one, as in `joulediff {name} v1.0 main --build make './app input'`; or an experiment file"
                 );
                 return Err(miette!(help = help, "there is no command to measure"));
             }

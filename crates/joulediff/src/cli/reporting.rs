@@ -7,7 +7,7 @@ use clap::Args;
 use miette::miette;
 
 use super::footprint::FootprintFlags;
-use super::{Ending, output};
+use super::{Ending, habits, output};
 use crate::analysis::model::Analysis;
 use crate::analysis::{Question, analyse};
 use crate::files;
@@ -65,16 +65,21 @@ impl Reporting {
                 "only one kind of report can go to standard output"
             ));
         }
+        result
+            .filter(|it| !it.exists())
+            .and_then(habits::for_result)
+            .iter()
+            .for_each(|note| output::say(note));
         let mut taken: Vec<PathBuf> = result.and_then(|path| files::target(path).ok()).into_iter().collect();
         for path in self.destinations().filter(|path| *path != Path::new(STANDARD_OUTPUT)) {
             let target = files::target(path).map_err(|cause| unwritable(path, &cause))?;
             if path.is_dir() {
                 return Err(unwritable(path, &io::ErrorKind::IsADirectory.into()));
-            } else if taken.contains(&target) || files::is_database(path) {
+            } else if taken.contains(&target) || files::is_database(path) || is_experiment(path) {
                 let help = "give each report a file of its own";
                 return Err(miette!(
                     help = help,
-                    "a report would replace {}, which holds a result or another report",
+                    "a report would replace {}, which holds a result, an experiment or another report",
                     path.display()
                 ));
             }
@@ -149,6 +154,10 @@ fn limit(text: &str) -> Result<f64, &'static str> {
         .filter(|&it| it > -100.0 && it <= 1e6)
         .map(|it| it / 100.0)
         .ok_or("expected a percentage, such as 5 or 2.5%")
+}
+
+fn is_experiment(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "toml") && path.exists()
 }
 
 /// `None` if there is no such file.

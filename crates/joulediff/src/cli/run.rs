@@ -12,6 +12,7 @@ use crate::experiment::{Plan, file};
 #[derive(Args)]
 pub(super) struct Run {
     /// The experiment file, or a folder that holds an experiment.toml
+    #[arg(default_value = "experiment.toml")]
     experiment: PathBuf,
     #[command(flatten)]
     sizing: Sizing,

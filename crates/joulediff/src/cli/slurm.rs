@@ -14,6 +14,7 @@ use super::{Cli, Command, Ending, output};
 use crate::analysis::model::JSON_FORMAT;
 use crate::experiment::{MOST_ROUNDS, Plan, RoundList, UNCOMMITTED};
 use crate::interrupt::Interrupt;
+use crate::run::Wanted;
 use crate::slurm::{Campaign, MOST_TASKS, Order, Standing};
 use crate::words::{count, listed};
 
@@ -174,6 +175,7 @@ impl Submit {
         measuring: &Measuring,
         revisions: &[&String],
     ) -> miette::Result<Order> {
+        measuring.sources.meters.wanted(Wanted::Automatic)?;
         let (rounds, most) = plan.round_limits();
         if rounds != most {
             return Err(miette!(
@@ -211,7 +213,7 @@ impl Submit {
     }
 }
 
-/// A branch may move while a campaign lasts.
+/// A branch may move while a campaign lasts. `others` are the ends of a sweep.
 fn pins(plan: &Plan, measuring: &Measuring, others: &[&String]) -> miette::Result<BTreeMap<String, String>> {
     let own = plan.variants.iter().flat_map(|it| &it.revision).map(|it| &it.name);
     let names: Vec<&String> = own.chain(&plan.revisions).chain(others.iter().copied()).collect();
@@ -225,6 +227,9 @@ fn pins(plan: &Plan, measuring: &Measuring, others: &[&String]) -> miette::Resul
     }
     let workshop = measuring.workshop(Interrupt::install().into_diagnostic()?)?;
     let repository = measuring.repository(&workshop, &plan.directory)?;
+    if let [from, to] = others {
+        repository.line(&repository.resolve(from)?, &repository.resolve(to)?)?;
+    }
     names.into_iter().map(|name| Ok((name.clone(), repository.resolve(name)?.id))).collect()
 }
 

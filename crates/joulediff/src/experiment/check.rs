@@ -67,7 +67,7 @@ pub(crate) enum PlanError {
     #[diagnostic(help("copy the build there in a set-up command, to a folder named for $JOULEDIFF_COMMIT"))]
     RevisionElsewhere(String),
     #[error("--only-rounds takes a fixed number of rounds that holds them all, and a seed")]
-    #[diagnostic(help("give every part the same --rounds N and --seed N"))]
+    #[diagnostic(help("give every part the same --rounds N and --seed, and name rounds from 1 to that N"))]
     PartOfWhat,
 }
 

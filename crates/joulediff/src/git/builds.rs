@@ -9,6 +9,11 @@ use std::path::Path;
 use super::{GIT_VARIABLES, GitError, Repository, Worktree};
 use crate::experiment::parameters::{Values, fill};
 use crate::experiment::{Hooks, ImageSource, Plan, Program, Site, Variant};
+use crate::store::Warning;
+
+/// Where programs look for their code.
+const SEARCH_PATHS: [&str; 7] =
+    ["PYTHONPATH", "NODE_PATH", "CLASSPATH", "PERL5LIB", "RUBYLIB", "LD_LIBRARY_PATH", "PATH"];
 
 pub(crate) struct Builds<'a> {
     pub(crate) repository: Repository<'a>,
@@ -86,6 +91,32 @@ impl<'a> Builds<'a> {
             None => variant.clone(),
         };
         Plan { variants: plan.variants.iter().map(place).collect(), ..plan.clone() }
+    }
+
+    /// A revision that runs code from the user's checkout runs the same as every other, and would pass any gate.
+    /// `plan` is as it was written, so that `{checkout}` can say that it is meant.
+    pub(crate) fn leak(&self, plan: &Plan) -> Option<Warning> {
+        let root = text(&self.repository.root);
+        let ours = std::env::current_exe().ok().and_then(|it| Some(text(it.parent()?)));
+        let leads_there = |text: &str| {
+            let mut paths = text.split([' ', ':', '=', '\'', '"']).filter(|it| Some(*it) != ours.as_deref());
+            paths.any(|it| Path::new(it).starts_with(&root))
+                || text.contains(&format!("{root}/")) && root.contains(' ')
+        };
+        let of_program = |it: &Program| {
+            let inherited =
+                |name: &str| std::env::var(name).ok().filter(|_| it.site.is_host() && it.far.is_none());
+            let value = |name: &str| it.env.get(name).cloned().or_else(|| inherited(name));
+            let variable =
+                SEARCH_PATHS.into_iter().find(|name| value(name).is_some_and(|it| leads_there(&it)));
+            leads_there(&it.text()).then_some("The command").or(variable)
+        };
+        let what =
+            plan.variants.iter().filter(|it| it.revision.is_some()).find_map(|it| of_program(&it.work))?;
+        let message =
+            format!("{what} points into your checkout, whose files are the same for every revision.");
+        let help = "use a relative path or {worktree} for the code under test, and {checkout} for what is meant to be shared";
+        Some(Warning::new(Warning::CHECKOUT_USED, message).with_help(help))
     }
 
     fn mover<'m>(&'m self, plan: &Plan, variant: &Variant, built: &'m Built) -> Mover<'m> {

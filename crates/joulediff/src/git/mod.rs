@@ -146,13 +146,27 @@ impl<'a> Repository<'a> {
             )
         };
         let wanted = match name {
-            UNCOMMITTED => {
-                self.script(&self.root, &["snapshot"])?.map_err(|said| unknown(&said))?.trim().to_owned()
-            }
+            UNCOMMITTED => self.snapshot(&self.root)?.map_err(|said| unknown(&said))?,
             _ if name.starts_with(['-', '^']) => return Err(unknown("")),
             _ => self.pinned.get(name).map_or(name, String::as_str).to_owned(),
         };
         self.commits(&["-1", &wanted])?.ok().and_then(|mut found| found.pop()).ok_or_else(|| unknown(""))
+    }
+
+    /// A commit of the tracked files as they are in `source`, and in its submodules.
+    fn snapshot(&self, source: &Path) -> Result<Result<String, String>, GitError> {
+        let mut words = vec!["snapshot".to_owned()];
+        if source.join(".gitmodules").exists() {
+            let entries = self.script(source, &["git", "ls-files", "--stage", "-z"])?.unwrap_or_default();
+            for (_, path) in submodules(source, &entries) {
+                match self.snapshot(&source.join(path))? {
+                    Ok(id) => words.push(format!("160000,{id},{path}")),
+                    failed => return Ok(failed),
+                }
+            }
+        }
+        let words: Vec<&str> = words.iter().map(String::as_str).collect();
+        Ok(self.script(source, &words)?.map(|id| id.trim().to_owned()))
     }
 
     /// The commits from `first` to `last`, both included, each a parent of the next. At a merge it keeps to the first
@@ -223,10 +237,7 @@ impl<'a> Repository<'a> {
         while let Some((source, id, target)) = to_do.pop() {
             let entries =
                 self.script(&source, &["check-out", &id, &target.to_string_lossy()])?.map_err(broken)?;
-            let submodules =
-                entries.split('\0').filter_map(|it| it.strip_prefix("160000 commit ")?.split_once('\t'));
-            // One that the user has not set up stays empty, as it is for them.
-            let present = submodules.filter(|(_, path)| source.join(path).join(".git").exists());
+            let present = submodules(&source, &entries);
             to_do.extend(present.map(|(id, path)| (source.join(path), id.to_owned(), target.join(path))));
         }
         let worktree = Worktree { root, original: self.root.clone() };
@@ -253,6 +264,14 @@ impl<'a> Repository<'a> {
         let ended = self.workshop.run(&Program { unset: GIT_VARIABLES, ..Program::of_words(words) }, None)?;
         Ok(ended.trouble.map_or(Ok(ended.stdout), |_| Err(Secrets::from_environment().hide(&ended.tail))))
     }
+}
+
+/// The commit and path of each among the `entries` of a tree or an index. One that the user has not set up in `source`
+/// is left out, and so stays empty, as it is for them.
+fn submodules<'e>(source: &Path, entries: &'e str) -> impl Iterator<Item = (&'e str, &'e str)> {
+    let all = entries.split('\0').filter_map(|it| it.strip_prefix("160000 ")?.split_once('\t'));
+    all.filter(|(_, path)| source.join(path).join(".git").exists())
+        .map(|(id, path)| (id.trim_start_matches("commit "), path))
 }
 
 /// Each is `commit ID PARENT...`, and then a line with its time and subject.

@@ -26,10 +26,16 @@ git)
     ;;
 snapshot)
     # Prints a commit of the tracked files as they are now. The same files give the same commit.
+    # The arguments are its submodules' entries.
     export GIT_INDEX_FILE="$objects/index"
     cp -p "$git_folder/index" "$GIT_INDEX_FILE"
     theirs --work-tree=. add --update
+    for entry in "$@"; do theirs --work-tree=. update-index --cacheinfo "$entry"; done
     tree=$(theirs write-tree)
+    if [ "$tree" = "$(theirs rev-parse 'HEAD^{tree}')" ]; then
+        theirs rev-parse HEAD
+        exit
+    fi
     date=$(theirs rev-list -1 --format=%cD HEAD | tail -n 1)
     export GIT_AUTHOR_NAME=joulediff GIT_AUTHOR_EMAIL='' GIT_AUTHOR_DATE="$date"
     export GIT_COMMITTER_NAME=joulediff GIT_COMMITTER_EMAIL='' GIT_COMMITTER_DATE="$date"

@@ -95,7 +95,7 @@ fn identity(store: &Store, header: &Header) -> Result<Value, MergeError> {
     plan.get_mut("protocol").into_iter().for_each(|protocol| remove(protocol, &[Some("rounds")]));
     plan.get_mut("variants").into_iter().for_each(remove_cpus);
     Ok(json!({
-        "the variants": header.variants,
+        "the list of variants": header.variants,
         "the sampling": suite.map(|suite| suite.protocol),
         "plan": plan,
         "the checksum of the sources and the compiler": store.checksums()?,

@@ -9,7 +9,7 @@
 mod likeness;
 mod source;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -21,8 +21,6 @@ use crate::experiment::{MOST_ROUNDS, RoundList};
 use crate::interrupt::{Interrupt, Interrupted};
 use crate::store::{Draft, Header, Lineage, Machine, Origin, Purpose, Store, StoreError, Warning};
 use crate::words::count;
-
-const MISSING: &str = "rounds-missing";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub(crate) enum MergeError {
@@ -39,6 +37,9 @@ pub(crate) enum MergeError {
     #[error("{} holds imported runs, which have no plan to match", .0.display())]
     #[diagnostic(help("give all the recordings to one `joulediff import`"))]
     Imported(PathBuf),
+    #[error("{} holds a search, whose steps are different experiments", .0.display())]
+    #[diagnostic(help("to measure its two commits further, give them to `compare --rev`"))]
+    Search(PathBuf),
     #[error("no result has a whole round yet")]
     #[diagnostic(help("let an experiment finish at least one, or continue it with --resume"))]
     Nothing,
@@ -124,11 +125,19 @@ pub(crate) fn merge(
     draft.add_origins(&nodes, &origins)?;
 
     warnings.extend(likeness.warnings(&header.variants));
+    let is_part = |it: &&Origin| it.lineage.began_ms.is_none();
+    let help = match origins.iter().filter(is_part).map(|it| it.lineage.seed).collect::<BTreeSet<_>>().len() {
+        0 | 1 => {
+            "make them with `slurm resubmit` or --only-rounds, or resume the result that lacks them; then merge again"
+        }
+        _ => {
+            "parts with different seeds are different experiments, numbered one after the other; give all parts one --seed"
+        }
+    };
     warnings.extend(missing.0.first().map(|_| {
         let message =
             format!("The result lacks {}: {}.", count(missing.0.len(), "planned round"), missing.brief());
-        Warning::new(MISSING, message)
-            .with_help("make them with `slurm resubmit`, --resume or --only-rounds, and merge again")
+        Warning::new(Warning::ROUNDS_MISSING, message).with_help(help)
     }));
     let design = &mut header.design;
     design.rounds = planned.filter(|_| missing.0.is_empty() && design.suite.is_none());
@@ -161,7 +170,9 @@ fn survey(
         };
         likeness.admit(&store, &header)?;
         left_out.broken_off += source.broken_off;
-        let lasting = |it: &Warning| ![Warning::UNFINISHED, Warning::IMPRECISE, MISSING].contains(&&*it.code);
+        let lasting = |it: &Warning| {
+            ![Warning::UNFINISHED, Warning::IMPRECISE, Warning::ROUNDS_MISSING].contains(&&*it.code)
+        };
         warnings.extend(
             store
                 .warnings()?

@@ -31,6 +31,8 @@ impl Source {
         let path = store.path().to_owned();
         if header.design.imported.is_some() {
             return Err(MergeError::Imported(path));
+        } else if store.search()?.is_some() {
+            return Err(MergeError::Search(path));
         }
         let (runs, mut nodes) = (store.runs(0, 0)?, store.nodes()?);
         let is_finished = store.warnings()?.iter().all(|it| it.code != Warning::UNFINISHED);

@@ -5,37 +5,61 @@ use super::{Finding, markdown, plain, sentences};
 use crate::analysis::gate::{Check, Gate, Status};
 use crate::analysis::model::Analysis;
 use crate::store::Warning;
-use crate::words::{count, listed, percent};
+use crate::words::{count, listed, percent, signed_percent};
 
 /// GitHub takes a comment of 65,536 characters.
 const LONGEST_SUMMARY: usize = 60_000;
 const MOST_ROWS: usize = 20;
 const MOST_EXPLAINED: usize = 5;
+/// These put the outcome in doubt, and so are not folded away.
+const URGENT: [&str; 5] =
+    [Warning::CHECKOUT_USED, Warning::UNFINISHED, Warning::ROUNDS_MISSING, "run-failed", "run-timed-out"];
 
 pub(super) fn finding(gate: &Gate) -> Finding {
     let name = |it: &Check| super::shortened(&it.variant, 80);
-    let (names, limit) = (listed(gate.deciding().map(name)), percent(gate.limit));
-    let (class, sentence) = match gate.status {
-        Status::Pass => ("less", format!("The gate passed: no rise in energy is above {limit}.")),
-        Status::Fail => ("more", format!("The gate failed: energy rose by more than {limit} in {names}.")),
-        Status::Undecided => (
-            "level",
-            format!(
-                "The gate is undecided: a rise of more than {limit} is neither shown nor ruled out in {names}."
-            ),
+    let (names, limit) = (listed(gate.deciding().map(name)), percent(gate.limit.abs()));
+    let sentence = match (gate.status, gate.limit < 0.0) {
+        (Status::Pass, false) => format!("The gate passed: no rise in energy is above {limit}."),
+        (Status::Pass, true) => {
+            format!("The gate passed: every variant saves at least {limit} of the energy.")
+        }
+        (Status::Fail, false) => format!("The gate failed: energy rose by more than {limit} in {names}."),
+        (Status::Fail, true) => format!("The gate failed: {names} did not save {limit} of the energy."),
+        (Status::Undecided, is_saving) => format!(
+            "The gate is undecided: a {} of more than {limit} is neither shown nor ruled out in {names}.",
+            if is_saving { "saving" } else { "rise" }
         ),
     };
-    let advice = match gate.deciding().all(|it| it.change.is_some()) {
-        true => "measure more rounds, or on a quieter machine",
-        false => "mend what gave no figure",
+    let highest = gate.checks.iter().filter_map(|it| Some(it.interval?[1])).reduce(f64::max);
+    let (class, reason) = match gate.status {
+        Status::Pass => (
+            "less",
+            highest.map(|it| {
+                (
+                    "bound",
+                    format!(
+                        "the change is at most {}; its exact size need not be settled",
+                        signed_percent(it)
+                    ),
+                )
+            }),
+        ),
+        Status::Fail => ("more", None),
+        Status::Undecided if gate.deciding().any(|it| it.has_failures) => (
+            "level",
+            Some(("next", "mend what failed to build or to run, there or in the baseline".to_owned())),
+        ),
+        Status::Undecided => {
+            ("level", Some(("next", "measure more rounds, or on a quieter machine".to_owned())))
+        }
     };
-    let reasons = (gate.status == Status::Undecided).then(|| ("next", advice.to_owned()));
-    Finding { class, sentence, reasons: reasons.into_iter().collect() }
+    Finding { class, sentence, reasons: reason.into_iter().collect() }
 }
 
 fn checks(gate: &Gate) -> Option<Table> {
     let word = |it: &&Check| match it.status {
         Status::Pass => "pass",
+        Status::Undecided if it.has_failures => "undecided, as something failed",
         Status::Undecided => "undecided",
         Status::Fail => "fail",
     };
@@ -93,10 +117,13 @@ pub(super) fn summary(
     let mut blocks = vec![format!("### {}", markdown::escaped(&plain(&finding(gate).sentence)))];
     blocks.extend(checks(gate).as_ref().map(markdown::table));
     blocks.extend(markdown::findings(causes));
+    let is_urgent = |it: &Warning| URGENT.contains(&&*it.code);
+    let (urgent, warnings): (Vec<_>, Vec<_>) = warnings.iter().cloned().partition(is_urgent);
+    blocks.push(markdown::notes(&urgent));
     blocks.extend(basis.iter().map(|sentence| markdown::escaped(sentence)));
     let (mut room, mut left_out) = (LONGEST_SUMMARY.saturating_sub(blocks.iter().map(String::len).sum()), 0);
     blocks.push("<details><summary>Notes and figures</summary>".to_owned());
-    for block in [markdown::notes(warnings)].into_iter().chain(tables.iter().map(markdown::table)) {
+    for block in [markdown::notes(&warnings)].into_iter().chain(tables.iter().map(markdown::table)) {
         match room.checked_sub(block.len() + 1) {
             Some(rest) => {
                 room = rest;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::tables::{self, Builder, Table};
-use super::{Finding, plain, sentences, shortened};
+use super::{Finding, sentences, shortened};
 use crate::analysis::history::{Bisection, Step, Sweep};
 use crate::analysis::model::{Analysis, Comparison, Variant, Verdict};
 use crate::store::{Class, Commit, SearchOutcome, Skipped};
@@ -20,18 +20,22 @@ fn named(commit: &Commit) -> String {
 
 /// What stands before the verdicts of a bisection, and in place of those of a sweep.
 pub(super) fn findings(analysis: &Analysis) -> Vec<Finding> {
-    let tidy = |Finding { class, sentence, reasons }| Finding {
-        class,
-        sentence: plain(&sentence),
-        reasons: reasons.into_iter().map(|it| (it.0, plain(&it.1))).collect(),
-    };
     let of_sweep = analysis.sweep.iter().flat_map(|sweep| of_sweep(analysis, sweep));
-    analysis.bisect.iter().map(|it| of_bisection(analysis, it)).chain(of_sweep).map(tidy).collect()
+    analysis
+        .bisect
+        .iter()
+        .map(|it| of_bisection(analysis, it))
+        .chain(of_sweep)
+        .map(Finding::made_plain)
+        .collect()
 }
 
-fn skipped(all: &[Skipped]) -> Option<(&'static str, String)> {
+fn skipped(all: &[Skipped]) -> impl Iterator<Item = (&'static str, String)> {
     let told = |it: &Skipped| format!("{}, which {}", it.commit.short(), it.reason);
-    all.first().map(|_| ("skipped", listed(all.iter().map(told))))
+    let rest = all.get(MOST_TOLD).map(|_| format!("and {} more", all.len() - MOST_TOLD));
+    std::iter::once("skipped")
+        .chain(std::iter::repeat(""))
+        .zip(all.iter().take(MOST_TOLD).map(told).chain(rest))
 }
 
 fn of_bisection(analysis: &Analysis, it: &Bisection) -> Finding {
@@ -48,7 +52,7 @@ fn of_bisection(analysis: &Analysis, it: &Bisection) -> Finding {
         SearchOutcome::Narrowed => (
             "more",
             format!("Energy rose at one of the {left}. Those between could not be measured."),
-            Some("let the build cope with them, and search between these two"),
+            Some("let the build or the command cope with them, and search between these two"),
         ),
         SearchOutcome::NoRegression => (
             "less",
@@ -60,14 +64,18 @@ fn of_bisection(analysis: &Analysis, it: &Bisection) -> Finding {
             format!(
                 "Undecided: energy rose within the {left}, but noise hides where, or the rise is spread over several."
             ),
-            Some("raise --max-rounds and add --resume; or see them all with `joulediff sweep`"),
+            Some(
+                "raise --max-rounds and add --resume, or search again with more --rounds; or see them all with `joulediff sweep`",
+            ),
         ),
         SearchOutcome::Undecided => (
             "level",
             format!(
                 "No regression was shown from {good} to {bad}, and one of over {margin} is not ruled out."
             ),
-            Some("raise --max-rounds and add --resume; or search again with a wider --margin"),
+            Some(
+                "raise --max-rounds and add --resume, or search again with more --rounds or a wider --margin",
+            ),
         ),
         SearchOutcome::Unfinished => (
             "level",
@@ -121,7 +129,10 @@ fn of_sweep(analysis: &Analysis, sweep: &Sweep) -> Vec<Finding> {
     let (changes, variants) = (sweep.changes(), &analysis.variants);
     let steps = match changes.len() {
         0 => "No commit differs clearly from the one before it.".to_owned(),
-        steps => format!("Energy changed at {steps} of {}.", count(sweep.steps.len(), "commit")),
+        steps => format!(
+            "Energy changed at {steps} of {} from commit to commit.",
+            count(sweep.steps.len(), "step")
+        ),
     };
     let whole = analysis.comparisons.iter().rfind(|it| it.outcome.change.is_some());
     let whole =
@@ -130,8 +141,17 @@ fn of_sweep(analysis: &Analysis, sweep: &Sweep) -> Vec<Finding> {
         changes.get(MOST_TOLD).map(|_| ("shown", format!("the {MOST_TOLD} largest; the timeline has all")));
     let step = |it: &&Comparison| {
         let mut finding = sentences::finding(analysis, it);
-        let commit = variants.iter().find(|own| own.name == it.variant).and_then(|own| own.commit.as_ref());
-        finding.reasons.splice(..0, commit.map(|it| ("commit", it.subject.clone())));
+        let commit = |name: &String| variants.iter().find(|own| own.name == *name)?.commit.as_ref();
+        let Some((before, own)) = commit(&it.baseline).zip(commit(&it.variant)) else { return finding };
+        if own.parents.contains(&before.id) {
+            finding.reasons.insert(0, ("commit", own.subject.clone()));
+        } else {
+            finding
+                .reasons
+                .insert(0, ("commit", format!("{}, or one before it that was not measured", own.subject)));
+            let next = format!("`joulediff bisect {} {}` finds which", before.short(), own.short());
+            finding.reasons.extend((it.outcome.verdict == Verdict::More).then_some(("next", next)));
+        }
         finding
     };
     let reasons = whole.into_iter().chain(more).chain(skipped(&sweep.skipped)).collect();

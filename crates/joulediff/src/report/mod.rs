@@ -80,6 +80,13 @@ struct Finding {
     reasons: Vec<(&'static str, String)>,
 }
 
+impl Finding {
+    fn made_plain(self) -> Self {
+        let reasons = self.reasons.into_iter().map(|it| (it.0, plain(&it.1))).collect();
+        Self { sentence: plain(&self.sentence), reasons, ..self }
+    }
+}
+
 /// Users' text made harmless to a terminal: control characters are shown, not obeyed.
 pub(crate) fn plain(text: &str) -> String {
     let shown = |character: char| match character {

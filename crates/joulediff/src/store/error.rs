@@ -23,7 +23,9 @@ pub(crate) enum StoreError {
     #[diagnostic(help("check the path and its permissions; a result is a single file"))]
     Open { path: PathBuf, cause: io::Error },
     #[error("{} is not a joulediff result", .0.display())]
-    #[diagnostic(help("a result is the SQLite file that a measuring command writes, and --out names"))]
+    #[diagnostic(help(
+        "a result is the SQLite file that a measuring command writes, usually ending in .db; `joulediff import` makes one from a table"
+    ))]
     NotAResult(PathBuf),
     #[error("{} holds no experiment yet", .0.display())]
     #[diagnostic(help("it was stopped before it began; repeat its command with --resume"))]

@@ -360,6 +360,8 @@ pub(crate) struct Warning {
 impl Warning {
     /// The code of the one that a result holds until its experiment has ended.
     pub(crate) const UNFINISHED: &str = "unfinished";
+    pub(crate) const ROUNDS_MISSING: &str = "rounds-missing";
+    pub(crate) const CHECKOUT_USED: &str = "checkout-used";
     /// Of the one that says that it ended short of its precision.
     pub(crate) const IMPRECISE: &str = "precision-not-reached";
 

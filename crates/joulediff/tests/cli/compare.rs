@@ -190,3 +190,21 @@ fn the_demo_runs_for_an_ordinary_user_in_a_directory_that_is_not_theirs() {
     assert_eq!(ran.code, Some(0), "{}", ran.stderr);
     assert_has(&ran.stdout, &["C.UTF-8", sandbox.path("tmp").to_str().unwrap()]);
 }
+
+#[test]
+fn habits_from_other_tools_get_a_tip() {
+    let sandbox = Sandbox::new();
+    sandbox.write("experiment.toml", "measured.command = 'true'");
+    for (arguments, want) in [
+        ("compare true --export-json=a.json", "--json prints"),
+        ("compare wc -l a.txt", "put each command in quotes"),
+        ("compare sleep 0.01", "in quotes"),
+        ("'sleep 1' 'sleep 2'", "joulediff compare"),
+        ("compare experiment.toml", "is for `joulediff run`"),
+        ("compare -L v a,b 'test $(cat f) = {v}' --setup 'echo {v} > f'", "use --prepare"),
+        ("run --markdown experiment.toml", "would replace experiment.toml"),
+    ] {
+        assert_has(&sandbox.error(arguments), &[want]);
+    }
+    assert_has(&sandbox.run("run --rounds 1 --no-repeat --out r.json").stderr, &["will be an SQLite file"]);
+}

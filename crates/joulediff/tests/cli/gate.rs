@@ -152,3 +152,32 @@ fn the_gitlab_job_runs_as_written() {
     );
     assert_has(&sandbox.read("clone/energy/summary.md"), &["gate is undecided"]);
 }
+
+#[test]
+fn what_failed_or_measured_the_wrong_code_does_not_pass_quietly() {
+    let sandbox = Sandbox::spending();
+    let flaky = "'sh spend 100; test $JOULEDIFF_ROUND != 2 -o -e mended'";
+    let command = format!("compare 'sh spend 100' {flaky} {EXACTLY} --rounds 4 --fail-above 50 --markdown -");
+    let ran = sandbox.run(&format!("{command} --keep-going"));
+    assert_eq!(ran.code, Some(3), "{}", ran.stderr);
+    assert_has(ran.stdout.split("<details>").next().unwrap(), &["as something failed", "status 1"]);
+    sandbox.error(&format!("{command} --out r.db"));
+    sandbox.write("mended", "");
+    assert_eq!(sandbox.run(&format!("{command} --out r.db --resume")).code, Some(0));
+    assert_has(&sandbox.run("report r.db --fail-above -20").stdout, &["did not save 20%"]);
+
+    sandbox.history("repo", "3 3:broken");
+    let ran = sandbox.run(&format!("sweep c1 c3 {OF_HISTORY} {EXACTLY} --rounds 2 --fail-above 50"));
+    assert_eq!(ran.code, Some(3), "{}", ran.stderr);
+
+    let checkout = sandbox.path("repo").canonicalize().unwrap();
+    let is_warned = |command: &str, python_path: &str| {
+        let arguments =
+            format!("compare --repo repo --rev c1 --rev c2 '{command}' --rounds 1 --no-repeat --json");
+        let ran = Ran::from(sandbox.command(&arguments).env("PYTHONPATH", python_path).output().unwrap());
+        codes(&ran.json()).contains(&"checkout-used")
+    };
+    assert!(is_warned(&format!("cat {}/Makefile", checkout.display()), ""));
+    assert!(is_warned("true", &format!("/elsewhere:{}/src", checkout.display())));
+    assert!(!is_warned("cat {checkout}/Makefile", &format!("{}2", checkout.display())));
+}

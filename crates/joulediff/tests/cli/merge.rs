@@ -116,7 +116,7 @@ fn parts_give_each_round_once_and_only_whole() {
     for flags in ["--rounds 6", "--seed 1", "--rounds 2 --seed 1"] {
         assert_has(
             &sandbox.error(&format!("compare true --only-rounds 3 {flags}")),
-            &["same --rounds N and --seed N"],
+            &["same --rounds N and --seed"],
         );
     }
 }
@@ -142,6 +142,7 @@ fn unlike_results_are_refused_and_nothing_is_written() {
     ] {
         assert_has(&sandbox.error(&format!("merge {inputs} --out m.db")), &[want]);
     }
+    assert_has(&Sandbox::with_fixture("format-5-search.db").error("merge r.db"), &["holds a search"]);
     assert_has(&sandbox.error("merge measured.db --out warmed.db"), &["exists already"]);
     assert_eq!(sandbox.sh("ls -A | grep -c -e ^m.db -e ^.joulediff || true").trim(), "0");
 }

@@ -27,6 +27,7 @@ fn every_command_has_a_manual_page_and_a_row_in_the_docs() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.run("man pages").code, Some(0));
     assert_eq!(sandbox.run("man").stdout, sandbox.read("pages/joulediff.1"));
+    assert_eq!(sandbox.run("man bisect").stdout, sandbox.read("pages/joulediff-bisect.1"));
     assert_has(
         &sandbox.read("pages/joulediff-slurm-submit.1"),
         &[".TH joulediff-slurm-submit 1", r"rounds\-per\-task"],

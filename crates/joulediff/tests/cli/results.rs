@@ -80,8 +80,8 @@ fn paths(value: &serde_json::Value, path: &str, found: &mut std::collections::BT
 fn the_json_keeps_its_fields() {
     let mut found = Default::default();
     for fixture in FIXTURES {
-        let report = "report r.db --grid-intensity 1 --embodied 1 --price 1 --usage 1/s --html r.html --fail-above 1e6";
-        paths(&Sandbox::with_fixture(fixture).json(report), "", &mut found);
+        let report = "report r.db --grid-intensity 1 --embodied 1 --price 1 --usage 1/s --html r.html --fail-above 5 --json";
+        paths(&Sandbox::with_fixture(fixture).run(report).json(), "", &mut found);
     }
     insta::assert_snapshot!("json-fields", found.into_iter().collect::<String>());
     let mut found = Default::default();

@@ -76,6 +76,13 @@ fn a_worktree_has_its_tags_and_submodules_whatever_kind_of_clone_it_is_from() {
             "compare --repo \"{clone}\" --rev HEAD~ --rounds 1 --no-repeat --no-html {check}"
         ));
     }
+    sandbox.sh("echo edited >> 'origin/my lib/version.h'");
+    let check = "'grep edited my?lib/version.h; test $? = $(test $JOULEDIFF_VARIANT = mine; echo $?)'";
+    let document = sandbox.json(&format!(
+        "compare --repo origin --rev HEAD --rev . -n theirs -n mine --rounds 1 --no-repeat {check}"
+    ));
+    assert_eq!(each(&document["variants"], "name"), ["theirs", "mine"]);
+    assert_eq!(sandbox.read("joulediff-results/.gitignore"), "*\n");
 }
 
 #[test]
@@ -94,6 +101,8 @@ fn in_an_experiment_the_measured_program_is_the_revisions_and_the_load_is_yours(
 
     sandbox.write("repo/named.toml", "[measured]\ncommand = 'true'\n[[variants]]\nname = 'old'\nrevision = 'c1'\n[[variants]]\nname = 'here'");
     assert_has(&sandbox.run("run repo/named.toml --dry-run").stdout, &["old (baseline)", "Change number 1"]);
+    sandbox.write("repo/one.toml", "measured.command = 'true'");
+    assert_eq!(sandbox.json("sweep c1 c2 repo/one.toml --dry-run")["variants"].as_array().unwrap().len(), 2);
     assert_has(&sandbox.error("run repo/named.toml --rev c2"), &["revisions of their own"]);
 }
 
@@ -110,6 +119,8 @@ fn mistakes_are_named() {
         ("compare true --build make", &["no revision to build"]),
         ("compare true --repo repo --rev c1 --ssh elsewhere", &["cannot see its files"]),
         ("compare true --repo repo --rev c2 --build make", &["c2 does not build", "#error unfinished"]),
+        ("compare ./untracked --repo repo --rev . --out untracked", &["only its tracked files"]),
+        ("slurm submit c --dry-run -- sweep c3 c1 true --repo repo", &["older one first"]),
         ("bisect c3 c1 true --repo repo", &["does not come before", "older one first"]),
         ("bisect c1 c1 true --repo repo", &["two different commits"]),
         ("bisect side c3 true --repo repo", &["where they part"]),
@@ -138,7 +149,7 @@ fn a_sweep_finds_each_step_and_draws_its_timeline() {
     assert_eq!(document["sweep"]["skipped"][0]["commit"]["id"], sandbox.commit("c5"));
     assert_has(
         &sandbox.run("report r.db").stdout,
-        &["Energy changed at 2 of 7 commits.", "Change number 8", "does not build"],
+        &["Energy changed at 2 of 7 steps", "Change number 8", "does not build"],
     );
 
     let mut browser = Browser::start(&sandbox.path("tmp"));
@@ -151,6 +162,8 @@ fn a_sweep_finds_each_step_and_draws_its_timeline() {
         );
         assert_eq!(browser.value("document.querySelectorAll('#timeline .wide .solid').length"), 8);
     }
+    sandbox.json(&format!("sweep c1 c4 --every 3 {OF_HISTORY} {EXACTLY} --rounds 2 --out thin.db"));
+    assert_has(&sandbox.run("report thin.db").stdout, &["number 4, or one before it", "joulediff bisect"]);
     let thinned = sandbox.json("sweep c1 c9 true --repo repo --every 3 --dry-run");
     assert_eq!(
         each(&thinned["variants"], "name"),

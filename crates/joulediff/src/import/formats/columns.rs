@@ -79,7 +79,7 @@ fn covers(part: &str, quantity: Quantity) -> String {
         ("GPU", ..) => "the GPU",
         (_, Some(core), _) => return format!("the core of CPU {core} alone"),
         (_, _, Some(gpu)) => return format!("GPU {gpu}"),
-        _ => "a source that the file does not describe",
+        _ => "the file does not say what it covers",
     }
     .to_owned()
 }

@@ -27,15 +27,10 @@ pub(in crate::report) fn findings(analysis: &SuiteAnalysis) -> Vec<Finding> {
         .iter_mut()
         .zip(&analysis.against)
         .for_each(|(finding, it)| finding.reasons.extend(drift.iter().cloned().chain(stability_change(it))));
-    let tidy = |Finding { class, sentence, reasons }| Finding {
-        class,
-        sentence: plain(&sentence),
-        reasons: reasons.into_iter().map(|it| (it.0, plain(&it.1))).collect(),
-    };
     [changes("the first project or revision", &twins), against, Some(stability(analysis))]
         .into_iter()
         .flatten()
-        .map(tidy)
+        .map(Finding::made_plain)
         .collect()
 }
 

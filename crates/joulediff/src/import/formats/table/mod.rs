@@ -169,7 +169,7 @@ impl<R: BufRead> Table<'_, R> {
         let name = or(self.text("channel"), "energy");
         let kind = self.kind();
         let meter = or(self.text("meter"), "table");
-        let covers = "a source that the table does not describe";
+        let covers = "the table does not say what its meter covered";
         let new = || (Channel { meter, name: name.clone(), kind, covers: covers.to_owned() }, Vec::new());
         self.runs[&key].channels.entry(name.clone()).or_insert_with(new).1.push(row);
         Ok(())

@@ -25,8 +25,8 @@ fn every_study_is_a_valid_plan() {
 /// The document of a study's run. What it prepares is kept for the next time.
 fn run(sandbox: &Sandbox, arguments: &str) -> serde_json::Value {
     let mut command = sandbox.command(&format!("run '{STUDIES}'/{arguments} --json"));
-    // Redis's Makefile takes these, and builds in a fraction of the time.
-    command.env("OPTIMIZATION", "-O0").env("CFLAGS", "-g0");
+    // Redis builds sooner without debug information. Without optimisation, memcpy's share would be halved.
+    command.env("CFLAGS", "-g0");
     let ran: Ran = command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).output().unwrap().into();
     assert_eq!(ran.code, Some(0), "{arguments}: {}", ran.stderr);
     ran.json()
@@ -80,7 +80,7 @@ fn redis_on_musl_uses_more_in_lrange_because_of_memcpy() {
         let document = run(
             &sandbox,
             &format!(
-                "redis-libc/{file} --set requests=2500 --together --rounds 2 --explain-rounds 1 {traced}"
+                "redis-libc/{file} --set requests=2500 --together --rounds 3 --explain-rounds 1 {traced}"
             ),
         );
         let comparison = &document["comparisons"][0];

@@ -27,7 +27,8 @@ fn the_document_keeps_the_contract() {
 fn a_change_within_the_margin_is_the_same_and_one_round_is_undecided() {
     let sandbox = Sandbox::new();
     sandbox.build("cc", "burn.c", "burn", "");
-    let document = sandbox.json("compare './burn 100' './burn 100' --together --margin 20 --rounds 5");
+    // On a busy virtual machine, the odd run is billed half as much again. Five rounds cannot absorb it.
+    let document = sandbox.json("compare './burn 100' './burn 100' --together --margin 20 --rounds 20");
     assert_eq!(each(&document["variants"], "name"), ["./burn 100", "./burn 100 #2"]);
     assert_eq!(
         (&document["comparisons"][0]["verdict"], &document["method"]["interval"]),
